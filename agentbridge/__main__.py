@@ -1,0 +1,3 @@
+from agentbridge.cli.main import main
+
+main()

@@ -1,0 +1,135 @@
+"""config.json: reading it strictly, and changing it without losing what we do not understand."""
+
+import ipaddress
+import json
+import os
+import socket
+from pathlib import Path
+from typing import Annotated, Any
+
+import attrs
+
+from agentbridge import limits
+from agentbridge.errors import BridgeError, InvalidInput
+from agentbridge.system.files import make_private_folder, replace_file
+from agentbridge.wire.names import name_from
+from agentbridge.wire.schema import NAME, Document, Items, Rule, Text, Whole, structure
+
+DEFAULT_PORT = 48148
+DEFAULT_DASHBOARD_PORT = 4777
+FORMAT = 1
+
+
+class _Name(Rule):
+    def apply(self, value: Any) -> str:
+        return NAME.apply(Text().apply(value).strip())
+
+
+class _Address(Rule):
+    def apply(self, value: Any) -> str:
+        text = Text().apply(value).strip().strip("[]")
+        try:
+            return "127.0.0.1" if text.lower() == "localhost" else str(ipaddress.ip_address(text))
+        except ValueError:
+            raise ValueError("must be an IP address, such as 127.0.0.1, or 0.0.0.0 for every interface") from None
+
+
+class _Folder(Rule):
+    def apply(self, value: Any) -> str:
+        path = os.path.expanduser(Text(1, limits.PATH_UNITS).apply(value).strip())
+        if not os.path.isabs(path) or "\0" in path:
+            raise ValueError("must hold absolute paths")
+        return os.path.normpath(path)
+
+
+_Port = Annotated[int, Whole(0, 65535)]
+
+
+def default_name() -> str:
+    return name_from(socket.gethostname()) or "pc"
+
+
+@attrs.frozen
+class NetworkSettings:
+    enabled: bool = False
+    name: Annotated[str, _Name()] = attrs.Factory(default_name)
+    bind: Annotated[str, _Address()] = "127.0.0.1"
+    port: _Port = DEFAULT_PORT
+    discovery: bool = False
+    max_transfer_bytes: Annotated[int, Whole(1)] = limits.TRANSFER_BYTES
+    fetch_roots: Annotated[list[Annotated[str, _Folder()]], Items(0, 128)] = attrs.Factory(list)
+    outbox_seconds: int = 24 * 3600
+    bulk: bool = True
+
+
+@attrs.frozen
+class WakeSettings:
+    enabled: bool = True
+    per_hour: int = 20
+
+
+@attrs.frozen
+class Config:
+    network: NetworkSettings = attrs.Factory(NetworkSettings)
+    wake: WakeSettings = WakeSettings()
+    dashboard_port: _Port = DEFAULT_DASHBOARD_PORT
+    agentbridge_format: int = FORMAT
+
+
+def load(path: Path) -> Config:
+    return _check(path, _read(path))
+
+
+def save_network(path: Path, changes: Document, *, keep_name: bool) -> Config:
+    """Merge `changes` into the network section. With `keep_name`, which pairings call for, a rename is refused."""
+    document = _read(path)
+    section = document.get("network", {})
+    if isinstance(section, dict):
+        saved_name = section.get("name", default_name())
+        structure(changes, NetworkSettings)
+        document["network"] = section = section | changes
+    config = _check(path, document)
+    if keep_name and config.network.name != str(saved_name).strip():
+        raise BridgeError(f"Paired PCs know this one as {saved_name}. Unlink them before you rename it.")
+    # Host names change and pairings pin the name, so it is written down as soon as it is used.
+    if config.network.enabled or "name" in changes:
+        section["name"] = config.network.name
+    if document != _read(path):
+        try:
+            make_private_folder(path.parent)
+            # People keep config.json in a dotfiles folder and link to it.
+            replace_file(path.resolve(), (json.dumps(document, indent=2) + "\n").encode())
+        except OSError as error:
+            raise BridgeError(f"Cannot save {path}: {error.strerror}.") from None
+    return config
+
+
+def _read(path: Path) -> Document:
+    try:
+        content = path.read_bytes()
+        document = json.loads(content) if content.strip() else {}
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise BridgeError(f"Cannot read {path}: {error.strerror}.") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise BridgeError(f"{path} is not valid JSON at {place}: {error.msg}. {_MEND}") from None
+    except (ValueError, RecursionError):
+        raise BridgeError(f"{path} is not JSON saved as UTF-8. {_MEND}") from None
+    if not isinstance(document, dict):
+        raise BridgeError(f"{path} must hold one JSON object. {_MEND}")
+    return document
+
+
+def _check(path: Path, document: Document) -> Config:
+    version = document.get("agentbridgeFormat")
+    if isinstance(version, int) and version > FORMAT:
+        raise BridgeError(f"{path} was written by a newer agent-bridge. Upgrade this one.")
+    try:
+        return structure(document, Config)
+    except InvalidInput as error:
+        raise BridgeError(f"In {path}, {error}. {_MEND}") from None
+
+
+_MEND = "Correct the file, then run `agent-bridge configure` to load it."

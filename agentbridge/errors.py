@@ -1,0 +1,25 @@
+"""Failures that are somebody's to act on. Any other exception is a bug."""
+
+
+class BridgeError(Exception):
+    """A failure whose text tells a person the cause and the next step. It never holds a secret."""
+
+
+class InvalidInput(BridgeError):
+    """A value has the wrong type or shape."""
+
+
+class NotFound(BridgeError):
+    """No message, transfer or pairing goes by that name or id."""
+
+
+class NotRunning(BridgeError):
+    """No broker answers for this home, or it went away during a call."""
+
+
+class Refusal(BridgeError):
+    """One broker's refusal of another's request. The text crosses the link, so it holds no local path."""
+
+
+class ProtocolError(Exception):
+    """The other end of a connection broke the protocol, and loses the connection for it."""

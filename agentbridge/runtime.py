@@ -1,0 +1,93 @@
+"""The reactor, clock and threads that a broker runs on, passed in so that tests can choose them."""
+
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import attrs
+from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IReactorTime
+from twisted.internet.task import LoopingCall
+from twisted.internet.threads import deferToThreadPool
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+from twisted.python.threadpool import ThreadPool
+
+from agentbridge.errors import BridgeError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+log = Logger()
+
+
+@attrs.frozen
+class Runtime:
+    # Sockets, and calls from threads. Every timer goes through `clock` instead.
+    reactor: Any
+    clock: IReactorTime
+    threads: ThreadPool
+
+    def now(self) -> int:
+        """Milliseconds since the epoch, as times are on the wire."""
+        return int(self.clock.seconds() * 1000)
+
+    def in_thread(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Deferred[T]:
+        return deferToThreadPool(self.reactor, self.threads, work, *args, **kwargs)
+
+    def every(self, seconds: float, tick: Callable[[], object]) -> LoopingCall:
+        def guarded() -> None:
+            with log.failuresHandled("A timer failed"):
+                tick()
+
+        timer = LoopingCall(guarded)
+        timer.clock = self.clock
+        timer.start(seconds, now=False)
+        return timer
+
+
+def spawn(work: Coroutine[Deferred[Any], Any, object]) -> Deferred[None]:
+    """Run `work` with nobody waiting for it, so its failure goes to the log."""
+
+    def report(failure: Failure) -> None:
+        if failure.check(BridgeError):
+            log.warn("{problem}", problem=failure.getErrorMessage())
+        else:
+            log.failure("A background task failed", failure)
+
+    return Deferred.fromCoroutine(work).addCallbacks(lambda _: None, report)
+
+
+class Signal(Generic[T]):
+    """Lets coroutines wait, for a limited time, for news about a key."""
+
+    def __init__(self, clock: IReactorTime) -> None:
+        self._clock = clock
+        self._waiting: dict[Hashable, list[Deferred[T | None]]] = {}
+
+    def wait(self, key: Hashable, seconds: float) -> Deferred[T | None]:
+        """Fire with the next news, or with None once the time is up or the wait is cancelled."""
+
+        def give_up(waiter: Deferred[T | None]) -> None:
+            if waiter in self._waiting.get(key, ()):
+                self._waiting[key].remove(waiter)
+                if not self._waiting[key]:
+                    del self._waiting[key]
+            waiter.callback(None)
+
+        def stop_timer(news: T | None) -> T | None:
+            if timer.active():
+                timer.cancel()
+            return news
+
+        waiter: Deferred[T | None] = Deferred(give_up)
+        timer = self._clock.callLater(seconds, give_up, waiter)
+        self._waiting.setdefault(key, []).append(waiter)
+        return waiter.addCallback(stop_timer)
+
+    def awaited(self, key: Hashable) -> bool:
+        return key in self._waiting
+
+    def fire(self, key: Hashable, news: T) -> None:
+        for waiter in self._waiting.pop(key, ()):
+            if not waiter.called:
+                waiter.callback(news)

@@ -1,0 +1,112 @@
+"""Files that are private to the account, and writes that survive a power cut."""
+
+import csv
+import ctypes
+import functools
+import os
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+from agentbridge.errors import BridgeError
+
+StrPath = str | os.PathLike[str]
+
+# Windows translates line ends unless told otherwise.
+O_BINARY: int = getattr(os, "O_BINARY", 0)
+O_NOFOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
+
+# From this many files on, one flush of the file system is quicker than a flush for each.
+_MANY = 32
+
+
+def make_private_folder(path: Path) -> None:
+    """Create `path` for this account alone, unless it exists."""
+    if path.is_dir():
+        return
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if sys.platform == "win32":
+        require_private(path)
+    sync([], [path.parent])
+
+
+def require_private(path: Path) -> None:
+    """Raise unless only this account can open `path`. On Windows, where access is inherited, make it so."""
+    if sys.platform == "win32":
+        grant = f"*{_account_sid()}:{'(OI)(CI)' if path.is_dir() else ''}F"
+        done = subprocess.run(["icacls", path, "/inheritance:r", "/grant:r", grant], capture_output=True)
+        if done.returncode:
+            raise BridgeError(f"Cannot make {path} private with icacls. Check that your account owns it.")
+    else:
+        facts = path.lstat()
+        if stat.S_ISLNK(facts.st_mode):
+            raise BridgeError(f"{path} is a symbolic link. Put the real file or folder in its place.")
+        if facts.st_uid != os.geteuid():
+            raise BridgeError(f"{path} belongs to another account. Change its owner with chown.")
+        if facts.st_mode & 0o077:
+            mode = "700" if stat.S_ISDIR(facts.st_mode) else "600"
+            raise BridgeError(f"{path} is open to other accounts. Run `chmod {mode} {path}`.")
+
+
+@functools.cache
+def _account_sid() -> str:
+    listing = subprocess.run(["whoami", "/user", "/fo", "csv", "/nh"], capture_output=True, check=True).stdout
+    return next(csv.reader([listing.decode(errors="replace")]))[-1].strip()
+
+
+def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """Write durably and atomically: after a crash, `path` holds either its old content or the new."""
+    descriptor, temporary = tempfile.mkstemp(prefix=f"{path.name}.", suffix=".tmp", dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            _flush(descriptor)
+        os.chmod(temporary, mode)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise
+    sync([], [path.parent])
+
+
+def sync(files: Collection[StrPath], folders: Collection[StrPath]) -> None:
+    """Put the content of `files` and the entries of `folders`, all on one file system, on stable storage."""
+    if sys.platform == "linux" and len(files) + len(folders) >= _MANY:
+        _sync_file_system(next(iter(folders or files)))
+        return
+    # Windows cannot open a folder, and NTFS journals their entries by itself.
+    for path in [*files] if sys.platform == "win32" else [*files, *folders]:
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+        try:
+            _flush(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def start_write_back(descriptor: int, offset: int, length: int) -> None:
+    """Get the disk going on what was just written, so that the sync that follows is short."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
+
+
+def _flush(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # On macOS fsync stops at the drive's cache.
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fsync(descriptor)
+
+
+def _sync_file_system(member: StrPath) -> None:
+    descriptor = os.open(member, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Files and folders: one engine, and the dialects that carry it."""
