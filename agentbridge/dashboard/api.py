@@ -1,0 +1,114 @@
+"""The endpoints for status, pairings and transfers."""
+
+import functools
+from typing import Annotated
+
+import attrs
+from twisted.web.server import Request
+
+from agentbridge.broker import Broker
+from agentbridge.config import NetworkSettings
+from agentbridge.dashboard.bodies import check, check_id, read
+from agentbridge.dashboard.replies import Rejection, endpoint, router
+from agentbridge.system import firewall
+from agentbridge.wire.schema import Document, Text, Uuid, unstructure
+
+Address = Annotated[str, Text(1, 1024)]
+
+
+@attrs.frozen
+class Link:
+    address: Address
+    # Roomy, since a pasted code comes with line breaks and quotes.
+    code: Annotated[str, Text(1, 4096)] = attrs.field(repr=False)
+
+
+@attrs.frozen
+class Pc:
+    id: Uuid
+
+
+@attrs.frozen
+class Relink:
+    id: Uuid
+    address: Address
+
+
+@attrs.frozen
+class Firewall:
+    apply: bool = False
+    confirm: bool = False
+    interface: Annotated[str, Text(1, 256)] | None = None
+
+
+class Api:
+    app = router()
+    # A Node broker answers 409 to bad JSON and to a malformed address, and keeps 400 for wrong fields.
+    _network = functools.partial(endpoint, app, invalid=409)
+    _transfers = functools.partial(endpoint, app, missing=404, refused=503, broken=503)
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+
+    @endpoint(app, "GET", "/api/status")
+    async def status(self, request: Request) -> Document:
+        return await self._broker.status()
+
+    @endpoint(app, "GET", "/api/peers")
+    async def peers(self, request: Request) -> Document:
+        return await self._broker.peers()
+
+    @_network("GET", "/api/network")
+    async def network(self, request: Request) -> Document:
+        return await self._broker.network()
+
+    @_network("POST", "/api/network/configure")
+    async def configure(self, request: Request) -> Document:
+        changes = read(request, Document)
+        if changes.pop("confirm", None) is not True:
+            raise Rejection(400, "Changing the settings needs confirm: true.")
+        known = unstructure(check(changes, NetworkSettings))
+        if changes.keys() - known.keys():
+            raise Rejection(400, f"The request has a setting that does not exist. Choose from {', '.join(known)}.")
+        return await self._broker.configure(changes)
+
+    @_network("POST", "/api/network/pair")
+    async def pair(self, request: Request) -> Document:
+        read(request, Document)
+        return await self._broker.pair()
+
+    @_network("POST", "/api/network/link")
+    async def link(self, request: Request) -> Document:
+        asked = read(request, Link)
+        return await self._broker.link(asked.address, asked.code)
+
+    @_network("POST", "/api/network/relink")
+    async def relink(self, request: Request) -> Document:
+        asked = read(request, Relink)
+        return await self._broker.relink(asked.id, asked.address)
+
+    @_network("POST", "/api/network/unlink")
+    async def unlink(self, request: Request) -> Document:
+        return await self._broker.unlink(read(request, Pc).id)
+
+    @_network("POST", "/api/network/verify")
+    async def verify(self, request: Request) -> Document:
+        return await self._broker.verify(read(request, Pc).id)
+
+    @_network("POST", "/api/network/firewall")
+    async def review_firewall(self, request: Request) -> Document:
+        asked = read(request, Firewall)
+        if asked.apply and not asked.confirm:
+            raise Rejection(400, "Changing the firewall needs confirm: true.")
+        settings = self._broker.config.network
+        port = (await self._broker.network()).get("port", settings.port)
+        action = firewall.apply if asked.apply else firewall.review
+        return await self._broker.runtime.in_thread(action, port, settings.discovery, asked.interface)
+
+    @_transfers("GET", "/api/transfers")
+    async def transfers(self, request: Request) -> Document:
+        return await self._broker.transfers()
+
+    @_transfers("POST", "/api/transfers/<id>/cancel")
+    async def cancel_transfer(self, request: Request, id: str) -> Document:
+        return await self._broker.cancel_transfer(check_id(id))

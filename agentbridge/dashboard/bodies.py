@@ -1,0 +1,43 @@
+"""Reading and checking what a request carries."""
+
+import json
+from typing import TypeVar
+
+from twisted.web.server import Request
+
+from agentbridge import limits
+from agentbridge.dashboard.replies import Rejection
+from agentbridge.errors import InvalidInput
+from agentbridge.wire.schema import UUID, structure
+
+T = TypeVar("T")
+
+BODY_CHARACTERS = 256 * limits.KIB
+BODY_BYTES = 4 * BODY_CHARACTERS
+TOO_LARGE = f"The request is longer than {BODY_CHARACTERS:,} characters. Send long text as a file."
+
+
+def read(request: Request, kind: type[T]) -> T:
+    """The body as `kind`. An empty one counts as `{}`."""
+    assert request.content is not None
+    try:
+        text = request.content.read().decode("utf-8-sig")
+        if len(text) > BODY_CHARACTERS:
+            raise Rejection(413, TOO_LARGE)
+        document = json.loads(text) if text.strip() else {}
+    except (ValueError, RecursionError):
+        raise InvalidInput("The request is not valid JSON. Send one object, encoded as UTF-8.") from None
+    return check(document, kind)
+
+
+def check(value: object, kind: type[T]) -> T:
+    try:
+        return structure(value, kind)
+    except InvalidInput as error:
+        raise Rejection(400, f"In the request, {error}.") from None
+
+
+def check_id(text: str) -> str:
+    if not UUID.pattern.fullmatch(text) or text != text.lower():
+        raise Rejection(400, "The id in the path must be a UUID in lower case.")
+    return text
