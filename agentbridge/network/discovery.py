@@ -51,6 +51,8 @@ class Discovery(DatagramProtocol):
             self._timer.stop()
             self._timer = None
         await self._round
+        if self._rest and self._rest.active():
+            self._rest.cancel()
         if self.transport:
             await self.transport.stopListening()
 
@@ -82,8 +84,6 @@ class Discovery(DatagramProtocol):
 
     def stopProtocol(self) -> None:
         self._joined.clear()
-        if self._rest and self._rest.active():
-            self._rest.cancel()
 
     def _forget_stale(self) -> None:
         too_old = self._runtime.now() - announcement.EXPIRY_SECONDS * 1000
