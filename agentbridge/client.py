@@ -31,6 +31,10 @@ _GREETING_BYTES = 4096
 _GONE = "The broker stopped before it answered. Run `agent-bridge start` and try again."
 
 
+class _WrongToken(ConnectionError):
+    """What answers at the broker's address is not the broker that wrote the endpoint file."""
+
+
 class Pending:
     """A request that the broker has yet to answer."""
 
@@ -65,8 +69,8 @@ class Client:
         self._writing = threading.Lock()
         try:
             self._connect(timeout)
-        except (OSError, ValueError, KeyError, TypeError):
-            raise NotRunning(f"No broker is running for {self.home.path}. Run `agent-bridge start`.") from None
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise NotRunning(_why_unreachable(self.home, error)) from None
 
     def __enter__(self) -> Self:
         return self
@@ -180,7 +184,7 @@ class Client:
             self._socket.sendall(_encode({"challenge": challenge}))
             greeting = json.loads(self._lines.readline(_GREETING_BYTES))
             if not handshake.proves(greeting["proof"], token, "broker", challenge):
-                raise ConnectionError("something else has taken the broker's address")
+                raise _WrongToken
             self._socket.sendall(_encode({"proof": handshake.proof(token, "client", greeting["challenge"])}))
             self._socket.settimeout(timeout)
             self.broker_version: str = greeting["version"]
@@ -218,4 +222,17 @@ class Client:
 
 
 def _encode(request: Document) -> bytes:
-    return json.dumps(request).encode() + b"\n"
+    try:
+        return json.dumps(request, allow_nan=False).encode() + b"\n"
+    except ValueError:
+        raise errors.InvalidInput("Infinity and NaN are not allowed. Give an ordinary number.") from None
+
+
+def _why_unreachable(home: Home, error: Exception) -> str:
+    if isinstance(error, PermissionError):
+        return f"This process may not reach the broker for {home.path}. Run it as that folder's owner, in no sandbox."
+    if isinstance(error, TimeoutError):
+        return f"The broker for {home.path} does not answer. See {home.log}."
+    if isinstance(error, _WrongToken):
+        return f"What answers for {home.path} does not know its token. End any broker there; run `agent-bridge start`."
+    return f"No broker is running for {home.path}. Run `agent-bridge start`."

@@ -1,4 +1,4 @@
-"""Starting the broker in the background, for the commands that need one."""
+"""Starting the broker in the background, and telling when it has gone."""
 
 import contextlib
 import sys
@@ -15,6 +15,7 @@ from agentbridge.system.files import make_private_folder
 from agentbridge.system.process import start_detached
 
 _START_SECONDS = 30
+_STOP_SECONDS = 30
 _POLL_SECONDS = 0.02
 
 
@@ -60,6 +61,19 @@ def is_locked(home: Home) -> bool:
             return False
     except Timeout:
         return True
+
+
+def await_exit(home: Home, pid: int) -> None:
+    """Wait for a broker that has been told to stop. One that its parent has yet to reap has ended too."""
+    import psutil
+
+    deadline = time.monotonic() + _STOP_SECONDS
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        while process.status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                raise BridgeError(f"The broker (pid {pid}) is still stopping after {_STOP_SECONDS} s. See {home.log}.")
+            time.sleep(_POLL_SECONDS)
 
 
 def _too_slow(home: Home) -> BridgeError:

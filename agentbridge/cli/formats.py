@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from agentbridge.text import one_line
 
+_LAST_SECOND = 2**34
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -31,6 +33,11 @@ def duration(milliseconds: float) -> str:
 def ago(epoch_ms: float) -> str:
     elapsed = time.time() * 1000 - epoch_ms
     return "just now" if elapsed < 2000 else f"{duration(elapsed)} ago"
+
+
+def moment(epoch_ms: float) -> str:
+    # Another PC chose the number, and the calendar functions take only some.
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(min(epoch_ms / 1000, _LAST_SECOND)))
 
 
 def address(host: str, port: int) -> str:

@@ -1,0 +1,116 @@
+"""Sending and fetching files, and the history of both."""
+
+import click
+
+from agentbridge.cli import formats
+from agentbridge.cli.common import Failure, Invocation, standard
+from agentbridge.cli.completion import cancellable_ids, peer_names
+from agentbridge.cli.progress import follow
+from agentbridge.client import Client, Document
+from agentbridge.text import one_line
+
+_no_wait = click.option("--no-wait", is_flag=True, help="Return at once. The outcome arrives in the inbox.")
+
+
+@click.command("send-files")
+@click.argument("to", shell_complete=peer_names)
+@click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False), metavar="PATH...")
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what this .gitignore pattern matches.")
+@click.option("--gitignore", is_flag=True, help="Honour .gitignore files, and leave out .git.")
+@click.option("--skip-unsafe", is_flag=True, help="Leave out links, devices and names that are not portable.")
+@_no_wait
+@standard
+def send_files(
+    cli: Invocation,
+    to: str,
+    paths: tuple[str, ...],
+    exclude: tuple[str, ...],
+    gitignore: bool,
+    skip_unsafe: bool,
+    no_wait: bool,
+) -> None:
+    """Send files and folders to a peer that is online.
+
+    They land in a new folder of the inbox on the peer's PC, and the peer is told where. Exits 1 unless they all
+    arrive.
+    """
+    with cli.connect() as client:
+        started = client.send_files(to, paths, exclude=exclude, gitignore=gitignore, skip_unsafe=skip_unsafe)
+        if "status" in started:
+            _see_through(cli, client, started, no_wait)
+        else:
+            cli.report(started, f"Copied {_amount(started)} to {started['inbox']}", *_left_out(started))
+
+
+@click.command("fetch-files")
+@click.argument("source", metavar="FROM", shell_complete=peer_names)
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@_no_wait
+@standard
+def fetch_files(cli: Invocation, source: str, paths: tuple[str, ...], no_wait: bool) -> None:
+    """Fetch files and folders from a paired PC into the inbox here.
+
+    Each PATH is absolute, or starts at the folder of the peer FROM. The other PC must have allowed it, with
+    `agent-bridge configure --fetch-root`.
+    """
+    with cli.connect() as client:
+        _see_through(cli, client, client.fetch_files(source, paths), no_wait)
+
+
+@click.command()
+@standard
+def transfers(cli: Invocation) -> None:
+    """List running and finished transfers, newest first."""
+    history = cli.call("transfers")
+    heading_and_rows = formats.table(("ID", "PEER", "STATUS", "SIZE", "UPDATED"), map(_row, history["transfers"]))
+    lines = heading_and_rows[:1] or ["No transfers yet."]
+    for progress, row in zip(history["transfers"], heading_and_rows[1:], strict=True):
+        detail = progress.get("error") or progress.get("waitingFor") or progress.get("inbox")
+        lines += [row, f"  {one_line(detail)}"] if detail else [row]
+    cli.report(history, *lines)
+
+
+@click.command()
+@click.argument("id", shell_complete=cancellable_ids)
+@standard
+def cancel(cli: Invocation, id: str) -> None:
+    """Cancel a transfer, or withdraw a message that is still queued."""
+    result = cli.call("cancel", id=id)
+    too_late = f"It is too late to cancel {result['id']}: it has ended or left this PC."
+    cli.report(result, f"Cancelled {result['id']}." if result["cancelled"] else too_late)
+
+
+def _see_through(cli: Invocation, client: Client, started: Document, no_wait: bool) -> None:
+    if no_wait:
+        cli.report(started, f"Transfer {started['id']} is {started['status']}. `agent-bridge transfers` follows it.")
+        return
+    final = follow(cli, client, started)
+    if final["status"] != "completed":
+        ending = "was cancelled" if final["status"] == "cancelled" else "failed"
+        cause = f": {one_line(final['error'])}" if final.get("error") else "."
+        raise Failure(f"The transfer {ending}{cause}", final)
+    if final["direction"] == "send":
+        outcome = f"Sent {_amount(final)} to {final['peer']}."
+    else:
+        outcome = f"Fetched {_amount(final)} from {final['peer']} into {final['inbox']}"
+    cli.report(final, one_line(outcome), *_left_out(final))
+
+
+def _amount(progress: Document) -> str:
+    return f"{formats.count(progress['files'], 'file')} ({formats.size(progress['bytes'])})"
+
+
+def _left_out(progress: Document) -> list[str]:
+    skipped = [f"  {one_line(entry)}" for entry in progress.get("skipped", ())]
+    return ["Left out:", *skipped] if skipped else []
+
+
+def _row(progress: Document) -> tuple[str, ...]:
+    status = progress["status"]
+    return (
+        progress["id"],
+        f"{'to' if progress['direction'] == 'send' else 'from'} {progress['peer']}",
+        f"{status} {progress['percent']}%" if status in ("running", "paused") else status,
+        f"{formats.count(progress['totalFiles'], 'file')}, {formats.size(progress['totalBytes'])}",
+        formats.ago(progress["updatedAt"]),
+    )

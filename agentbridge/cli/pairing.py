@@ -1,0 +1,105 @@
+"""Making, checking, moving and ending pairings."""
+
+import time
+
+import click
+
+from agentbridge.cli import formats
+from agentbridge.cli.codes import read_code
+from agentbridge.cli.common import Invocation, standard
+from agentbridge.cli.completion import pc_names
+from agentbridge.cli.mail import peer_table
+from agentbridge.cli.network import loopback_notice, reachable_addresses
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[CODE ADDRESS]")
+@standard
+def pair(cli: Invocation, words: tuple[str, ...]) -> None:
+    """Make a code that lets one other PC pair with this one.
+
+    Run this on the PC that stays put, and `agent-bridge link` on the other. Given CODE and ADDRESS, it does what
+    `link` does.
+    """
+    if len(words) == 1:
+        raise click.UsageError("Give both CODE and ADDRESS to use a code, or neither to make one.")
+    if words:
+        _link(cli, words[-1], words[:-1])
+    else:
+        _invite(cli)
+
+
+@click.command()
+@click.argument("address")
+@click.argument("code", nargs=-1, metavar="[CODE]")
+@standard
+def link(cli: Invocation, address: str, code: tuple[str, ...]) -> None:
+    """Pair with the PC at ADDRESS, using a code from its `agent-bridge pair`.
+
+    ADDRESS is host, host:port or [v6]:port. Leave CODE out to be asked for it, which keeps it out of your shell's
+    history, or give - to read it from stdin.
+    """
+    _link(cli, address, code)
+
+
+@click.command()
+@click.argument("pc", shell_complete=pc_names)
+@click.argument("address")
+@standard
+def relink(cli: Invocation, pc: str, address: str) -> None:
+    """Dial a paired PC at a new ADDRESS from now on.
+
+    Run this on the PC that ran `link`. The address is saved only once the PC there has proved that it has the key.
+    """
+    moved = cli.call("relink", pc=pc, address=address)
+    cli.report(moved, f"Linked to {moved['name']} at {address.strip()}.")
+
+
+@click.command()
+@click.argument("pc", shell_complete=pc_names)
+@standard
+def unlink(cli: Invocation, pc: str) -> None:
+    """Revoke a pairing, and end its link, transfers and queued mail."""
+    removed = cli.call("unlink", pc=pc)
+    cli.report(removed, f"Unlinked {pc.strip()}. Unlink this PC there too, to remove the other copy of the key.")
+
+
+@click.command()
+@click.argument("pc", shell_complete=pc_names)
+@standard
+def verify(cli: Invocation, pc: str) -> None:
+    """Time a round trip to a paired PC, and list who is online there."""
+    result = cli.call("verify", pc=pc)
+    cli.report(result, f"{pc.strip()} answered in {result['roundTripMs']:g} ms.", "", *peer_table(result["peers"]))
+
+
+def _invite(cli: Invocation) -> None:
+    with cli.connect() as client:
+        invitation = client.call("pair")
+        facts = client.call("network")
+    lifetime = formats.duration(invitation["expiresAt"] - time.time() * 1000)
+    addresses = reachable_addresses(facts) or [f"ADDRESS:{facts['port']}"]
+    cli.report(
+        invitation,
+        f"Pairing code: {invitation['shortCode']}",
+        "",
+        f"On the other PC, run {'this' if len(addresses) == 1 else 'one of these'} and type the code:",
+        *(f"  agent-bridge link {address}" for address in addresses),
+        *loopback_notice(facts),
+        "",
+        f"The code pairs one PC, within {lifetime}. Whoever has it can pair, so keep it private.",
+        "A PC with the Node broker needs this form of it:",
+        invitation["code"],
+    )
+
+
+def _link(cli: Invocation, address: str, words: tuple[str, ...]) -> None:
+    # Connecting first spares the person from typing a code that nothing could use.
+    with cli.connect() as client:
+        code = read_code() if words in ((), ("-",)) else " ".join(words)
+        pc = client.call("link", address=address, code=code)
+    cli.report(
+        pc,
+        f"Paired with {pc['name']}, whose fingerprint is {pc['fingerprint']}.",
+        f"Try it: agent-bridge send {pc['name']}/console hello",
+    )

@@ -1,0 +1,108 @@
+"""Waiting for a transfer to end, and showing how it goes meanwhile."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from agentbridge.cli.common import Failure, Invocation
+from agentbridge.client import FINAL_STATUSES, Client, Document
+from agentbridge.errors import NotRunning
+from agentbridge.text import one_line
+
+# A transfer that ends this soon draws nothing, and so never pays for importing rich.
+_QUIET_SECONDS = 0.5
+_REFRESH_SECONDS = 0.25
+_RESTART_SECONDS = 60
+
+
+def follow(cli: Invocation, client: Client, started: Document) -> Document:
+    """Return the transfer's final progress. It is the broker's, so it goes on whatever becomes of this process."""
+    latest = started
+    try:
+        with contextlib.ExitStack() as cleanup:
+            show = None
+            for latest in _updates(cli, client, started):
+                if latest["status"] in FINAL_STATUSES:
+                    break
+                show = show or cleanup.enter_context(_bar() if sys.stderr.isatty() else _notices(cli))
+                show(latest)
+    except KeyboardInterrupt:
+        advice = f"To end it, run `agent-bridge cancel {started['id']}`."
+        raise Failure(f"The transfer goes on in the background. {advice}", latest) from None
+    return latest
+
+
+def _updates(cli: Invocation, client: Client, latest: Document) -> Iterator[Document]:
+    wait, answered = _QUIET_SECONDS, time.monotonic()
+    with contextlib.ExitStack() as reconnections:
+        while True:
+            try:
+                latest = client.transfer(latest["id"], wait=wait)
+                wait, answered = _REFRESH_SECONDS, time.monotonic()
+            except NotRunning:
+                if time.monotonic() - answered > _RESTART_SECONDS:
+                    text = "The broker has stopped. The transfer carries on after `agent-bridge start`."
+                    raise Failure(text, latest) from None
+                latest = {**latest, "status": "paused", "waitingFor": "the broker to start again"}
+                time.sleep(_REFRESH_SECONDS)
+                with contextlib.suppress(NotRunning):
+                    client = reconnections.enter_context(cli.connect())
+            yield latest
+
+
+def _hindrance(progress: Document) -> str:
+    if progress["status"] not in ("paused", "queued") or not progress.get("waitingFor"):
+        return ""
+    return one_line(f"{progress['status'].capitalize()}: waiting for {progress['waitingFor']}.")
+
+
+@contextlib.contextmanager
+def _notices(cli: Invocation) -> Iterator[Callable[[Document], None]]:
+    """For a log or an agent's shell: a line each time that the transfer is held up."""
+    said = ""
+
+    def show(progress: Document) -> None:
+        nonlocal said
+        previous, said = said, _hindrance(progress)
+        if said and said != previous:
+            cli.warn(said)
+
+    yield show
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[Callable[[Document], None]]:
+    from rich import progress as rich
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.text import Text
+
+    console = Console(stderr=True)
+    meter = rich.Progress(
+        rich.BarColumn(bar_width=None),
+        rich.TaskProgressColumn(),
+        rich.DownloadColumn(binary_units=True),
+        rich.TransferSpeedColumn(),
+        rich.TimeRemainingColumn(compact=True),
+        rich.TextColumn("left"),
+        console=console,
+        speed_estimate_period=5,
+        expand=True,
+    )
+    task = None
+
+    def show(progress: Document) -> None:
+        nonlocal task
+        done, total = progress.get("bytes", 0), progress.get("totalBytes") or None
+        # Starting from what is done already keeps that out of the rate.
+        task = meter.add_task("", total=total, completed=done) if task is None else task
+        meter.update(task, total=total, completed=done)
+        files = (
+            f": {progress['files']:,} of {progress['totalFiles']:,} files done" if progress.get("totalFiles") else ""
+        )
+        caption = _hindrance(progress) or f"{progress['status'].capitalize()}{files}"
+        live.update(Group(Text(caption), meter), refresh=True)
+
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield show
