@@ -30,7 +30,7 @@ class Guard(Resource):
     isLeaf = True
 
     def __init__(self, credentials: Credentials, page: Page, api: IResource, mail: IResource) -> None:
-        super().__init__()
+        Resource.__init__(self)
         self._credentials = credentials
         self._page = page
         self._api = api

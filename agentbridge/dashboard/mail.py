@@ -43,8 +43,8 @@ class MailApi:
     @endpoint(app, "GET", "/api/mail/conversation", missing=404)
     async def conversation(self, request: Request) -> Document:
         # Agents choose conversation ids, and one such as `..` cannot be part of a path.
-        query = {"id": value.decode(errors="replace") for value in (request.args or {}).get(b"id", ())}
-        return await self._broker.conversation(check(query, Conversation).id)
+        id = (request.args or {}).get(b"id", [b""])[0].decode(errors="replace")
+        return await self._broker.conversation(check({"id": id}, Conversation).id)
 
     @endpoint(app, "GET", "/api/mail/unread")
     async def unread(self, request: Request) -> Document:

@@ -20,7 +20,7 @@ _TYPES = {".css": "text/css", ".html": "text/html", ".js": "text/javascript", ".
 
 class Page(Resource):
     def __init__(self) -> None:
-        super().__init__()
+        Resource.__init__(self)
         self._files = {
             f"/{file.name}".encode(): (_TYPES[file.suffix], file.read_bytes())
             for file in _FOLDER.iterdir()

@@ -55,7 +55,7 @@ def router() -> Klein:
     app.url_map.merge_slashes = False
 
     @app.handle_errors(HTTPException)
-    def unknown(_: object, request: Request, failure: Failure) -> bytes:
+    def unknown(api: object, /, request: Any, failure: Failure) -> bytes:
         return refuse(request, 404, "There is no such endpoint. Check the method and the path.")
 
     return app

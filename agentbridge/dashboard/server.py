@@ -1,10 +1,11 @@
 """The dashboard's listener."""
 
 from functools import cached_property
+from typing import Any
 
 from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.error import CannotListenError
-from twisted.internet.interfaces import IAddress, IProtocol, IProtocolFactory
+from twisted.internet.interfaces import IAddress
 from twisted.internet.protocol import Factory
 from twisted.internet.tcp import Port
 from twisted.protocols.policies import ProtocolWrapper, WrappingFactory
@@ -58,12 +59,12 @@ class _SiteOnDemand(Factory):
         self._credentials = credentials
 
     @cached_property
-    def _site(self) -> IProtocolFactory:
+    def _site(self) -> Factory:
         from agentbridge.dashboard.site import DashboardSite
 
         return DashboardSite(self._broker, self._credentials)
 
-    def buildProtocol(self, addr: IAddress | None) -> IProtocol | None:
+    def buildProtocol(self, addr: IAddress | None) -> Any:
         return self._site.buildProtocol(addr)
 
 
@@ -73,7 +74,7 @@ class _Connections(WrappingFactory):
     noisy = False
 
     def __init__(self, site: Factory) -> None:
-        super().__init__(site)
+        WrappingFactory.__init__(self, site)
         self._closed: dict[ProtocolWrapper, Deferred[None]] = {}
 
     def registerProtocol(self, p: ProtocolWrapper) -> None:

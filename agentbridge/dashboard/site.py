@@ -1,7 +1,9 @@
 """The web site: what is served behind which guard, and how much of a request is read."""
 
 from io import BytesIO
+from typing import cast
 
+from twisted.internet.interfaces import ITCPTransport
 from twisted.web import http
 from twisted.web.server import Request, Site
 
@@ -20,7 +22,8 @@ IDLE_SECONDS = 120
 class DashboardSite(Site):
     def __init__(self, broker: Broker, credentials: Credentials) -> None:
         guard = Guard(credentials, Page(), Api(broker).app.resource(), MailApi(broker).app.resource())
-        super().__init__(
+        Site.__init__(
+            self,
             guard,
             requestFactory=_BoundedRequest,
             timeout=IDLE_SECONDS,
@@ -48,7 +51,7 @@ class _BoundedRequest(Request):
 
     def process(self) -> None:
         if not self._refused:
-            super().process()
+            Request.process(self)
 
     def _check_size(self, size: int) -> None:
         if size <= BODY_BYTES or self._refused:
@@ -59,4 +62,4 @@ class _BoundedRequest(Request):
         self.channel.writeHeaders(b"HTTP/1.1", b"413", b"Content Too Large", [*headers, (b"Connection", b"close")])
         self.channel.write(body)
         # A full close would reset a client that is still sending, and it would never read the answer.
-        self.transport.loseWriteConnection()
+        cast(ITCPTransport, self.transport).loseWriteConnection()

@@ -1,0 +1,127 @@
+import { post } from "./api.js";
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import { data, failures, perform } from "./store.js";
+import * as ui from "./widgets.js";
+
+const RATE_WINDOW_MS = 5000;
+const SHORTEST_SAMPLE_MS = 500;
+const STATUSES = {
+  queued: ["plain", "Queued"],
+  preparing: ["info", "Preparing"],
+  running: ["info", "Running"],
+  paused: ["warn", "Paused"],
+  completed: ["good", "Completed"],
+  cancelled: ["plain", "Cancelled"],
+  failed: ["bad", "Failed"],
+};
+
+const samples = new Map();
+
+function isActive({ status }) {
+  return !["completed", "cancelled", "failed"].includes(status);
+}
+
+/** Bytes a second over the last few seconds, once the transfer has been watched for long enough. */
+function measureRate({ id, status, bytes }) {
+  if (status !== "running") {
+    samples.delete(id);
+    return undefined;
+  }
+  const now = performance.now();
+  const recent = (samples.get(id) ?? []).filter((sample) => now - sample.time < RATE_WINDOW_MS && sample.bytes <= bytes);
+  samples.set(id, [...recent, { time: now, bytes }]);
+  const elapsed = now - (recent[0]?.time ?? now);
+  return elapsed < SHORTEST_SAMPLE_MS ? undefined : ((bytes - recent[0].bytes) * 1000) / elapsed;
+}
+
+function figures(transfer) {
+  const { bytes, totalBytes, files, totalFiles, percent, status } = transfer;
+  const rate = measureRate(transfer);
+  if (status === "completed") return [format.size(totalBytes), format.count(totalFiles, "file")];
+  if (!totalBytes && !totalFiles) return [];
+  return [
+    `${percent}%`,
+    `${format.size(bytes)} of ${format.size(totalBytes)}`,
+    `${files.toLocaleString("en")} of ${format.count(totalFiles, "file")}`,
+    rate !== undefined && `${format.size(rate)}/s`,
+    rate > 0 && `${format.duration((totalBytes - bytes) / rate)} left`,
+  ].filter(Boolean);
+}
+
+async function cancel({ id }) {
+  const agreed = await ui.ask({
+    title: "Cancel this transfer?",
+    text: "It cannot be resumed. Files that have already arrived stay in the inbox.",
+    yes: "Cancel transfer",
+    no: "Keep going",
+  });
+  if (!agreed) return;
+  await perform(id, async () => {
+    const { cancelled } = await post(`transfers/${id}/cancel`);
+    if (!cancelled) throw new Error("It is too late to cancel this transfer.");
+  });
+}
+
+function skippedList(skipped) {
+  const items = skipped.map((text) => h("li", {}, text));
+  return h("details", {}, h("summary", {}, `${format.count(skipped.length, "item")} skipped`), h("ul.skipped", {}, items));
+}
+
+function transferRow(transfer) {
+  const { id, direction, peer, status, percent, inbox, error, waitingFor, skipped } = transfer;
+  const [tone, label] = STATUSES[status];
+  const active = isActive(transfer);
+  const title = `${direction === "send" ? "To" : "From"} ${peer}`;
+  return h(
+    "li.stack",
+    { key: id },
+    h(
+      "header",
+      {},
+      h("span.arrow", { "aria-hidden": "true" }, direction === "send" ? "↑" : "↓"),
+      h("h3", {}, title),
+      ui.badge(tone, label),
+      h("div.buttons", {}, active && ui.actionButton(id, "Cancel…", () => cancel(transfer))),
+    ),
+    active && h(`progress.${tone}`, { max: 100, value: percent, "aria-label": title }),
+    h(
+      "div.figures.hint",
+      {},
+      h("span", {}, figures(transfer).join(" · ")),
+      h("span", {}, h("code", { title: id }, id.slice(0, 8)), " · ", ui.when(transfer.updatedAt)),
+    ),
+    active && waitingFor && h("p.hint", {}, "Waiting for ", waitingFor),
+    inbox && ui.copyable(inbox, "the inbox path"),
+    error && h(`div.notice.${status === "failed" ? "bad" : "plain"}`, {}, error),
+    skipped?.length > 0 && skippedList(skipped),
+    ui.actionError(id),
+  );
+}
+
+function list(title, transfers) {
+  return transfers.length > 0 && ui.card(title, null, h("ul.rows", {}, transfers.map(transferRow)));
+}
+
+function view() {
+  const failure = failures.transfers && !failures.status && ui.notice("bad", ui.prose(failures.transfers.message));
+  if (!data.transfers) return failure;
+  const { transfers } = data.transfers;
+  // Ordered by last update, running transfers would swap places under the pointer.
+  const active = transfers.filter(isActive).sort((a, b) => b.createdAt - a.createdAt || a.id.localeCompare(b.id));
+  const ended = transfers.filter((transfer) => !isActive(transfer));
+  const help = "Ask an agent to send files, or run `agent-bridge send-files laptop/console PATH`.";
+  return [
+    failure,
+    list("In progress", active),
+    list("Finished", ended),
+    !transfers.length && ui.card("Transfers", null, ui.empty("No transfers yet", help)),
+  ];
+}
+
+export const transfersTab = {
+  id: "transfers",
+  title: "Transfers",
+  view,
+  count: () => data.transfers?.transfers.filter(isActive).length,
+};
