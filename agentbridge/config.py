@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import re
 import socket
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,11 +14,14 @@ from agentbridge import limits
 from agentbridge.errors import BridgeError, InvalidInput
 from agentbridge.system.files import make_private_folder, replace_file
 from agentbridge.wire.names import name_from
-from agentbridge.wire.schema import NAME, Document, Items, Rule, Text, Whole, structure
+from agentbridge.wire.schema import NAME, Document, Items, Rule, Text, Whole, structure, unstructure
 
 DEFAULT_PORT = 48148
 DEFAULT_DASHBOARD_PORT = 4777
 FORMAT = 1
+
+_MEND = "Correct the file, then run `agent-bridge configure` to load it."
+_SYNTAX = "JSON takes no comments and no comma after a last item, and needs double quotes and doubled backslashes."
 
 
 class _Name(Rule):
@@ -82,17 +86,18 @@ def load(path: Path) -> Config:
 
 def save_network(path: Path, changes: Document, *, keep_name: bool) -> Config:
     """Merge `changes` into the network section. With `keep_name`, which pairings call for, a rename is refused."""
+    changes = _tidy(changes)
     document = _read(path)
     section = document.get("network", {})
     if isinstance(section, dict):
         saved_name = section.get("name", default_name())
-        structure(changes, NetworkSettings)
-        document["network"] = section = section | changes
+        if changes:
+            document["network"] = section = section | changes
     config = _check(path, document)
     if keep_name and config.network.name != str(saved_name).strip():
         raise BridgeError(f"Paired PCs know this one as {saved_name}. Unlink them before you rename it.")
     # Host names change and pairings pin the name, so it is written down as soon as it is used.
-    if config.network.enabled or "name" in changes:
+    if config.network.enabled:
         section["name"] = config.network.name
     if document != _read(path):
         try:
@@ -104,17 +109,29 @@ def save_network(path: Path, changes: Document, *, keep_name: bool) -> Config:
     return config
 
 
+def _tidy(changes: Document) -> Document:
+    """The network settings among `changes`, checked and in their usual spelling."""
+    try:
+        settings = unstructure(structure(changes, NetworkSettings))
+        _refuse_near_misses(changes, settings)
+    except InvalidInput as error:
+        raise InvalidInput(f"Nothing was saved: {error}.") from None
+    return {key: settings[key] for key in changes if key in settings}
+
+
 def _read(path: Path) -> Document:
     try:
         content = path.read_bytes()
-        document = json.loads(content) if content.strip() else {}
+        document = json.loads(content, object_pairs_hook=_without_repeats) if content.strip() else {}
     except FileNotFoundError:
         return {}
     except OSError as error:
         raise BridgeError(f"Cannot read {path}: {error.strerror}.") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise BridgeError(f"{path} is not valid JSON at {place}: {error.msg}. {_MEND}") from None
+        raise BridgeError(f"{path} is not valid JSON at {place}: {error.msg}. {_SYNTAX} {_MEND}") from None
+    except InvalidInput as error:
+        raise BridgeError(f"In {path}, {error}. {_MEND}") from None
     except (ValueError, RecursionError):
         raise BridgeError(f"{path} is not JSON saved as UTF-8. {_MEND}") from None
     if not isinstance(document, dict):
@@ -127,9 +144,29 @@ def _check(path: Path, document: Document) -> Config:
     if isinstance(version, int) and version > FORMAT:
         raise BridgeError(f"{path} was written by a newer agent-bridge. Upgrade this one.")
     try:
-        return structure(document, Config)
+        config = structure(document, Config)
+        _refuse_near_misses(document, unstructure(config))
     except InvalidInput as error:
         raise BridgeError(f"In {path}, {error}. {_MEND}") from None
+    return config
 
 
-_MEND = "Correct the file, then run `agent-bridge configure` to load it."
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Document:
+    """Saving would lose all but the last of a repeated key, as when a second network section is pasted in."""
+    document: Document = {}
+    for key, value in pairs:
+        if key in document:
+            raise InvalidInput(f"{json.dumps(key)} appears twice")
+        document[key] = value
+    return document
+
+
+def _refuse_near_misses(given: Document, known: Document) -> None:
+    """Unknown keys may be another program's, but one that is nearly ours is a setting that would silently not apply."""
+    spellings = {key.lower(): key for key in known}
+    for key, value in given.items():
+        meant = spellings.get(re.sub(r"[\s_-]", "", key).lower(), key)
+        if meant != key:
+            raise InvalidInput(f'{json.dumps(key)} must be spelled "{meant}"')
+        if isinstance(known.get(key), dict):
+            _refuse_near_misses(value, known[key])
