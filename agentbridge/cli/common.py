@@ -25,16 +25,14 @@ from agentbridge.home import Home
 from agentbridge.text import printable
 
 FAILED = 1
-INTERRUPTED = 130
 
 
 class Failure(BridgeError):
     """A failure that has more to give under `--json` than its text."""
 
-    def __init__(self, text: str, document: Document, status: int = FAILED) -> None:
+    def __init__(self, text: str, document: Document) -> None:
         super().__init__(text)
         self.document = document
-        self.status = status
 
 
 class Invocation:
@@ -74,11 +72,11 @@ class Invocation:
     def confirm(self, question: str, *, default: bool = False) -> bool:
         return click.confirm(printable(question), default=default, err=True)
 
-    def fail(self, text: str, document: Document | None = None, status: int = FAILED) -> NoReturn:
+    def fail(self, text: str, document: Document | None = None) -> NoReturn:
         self.warn(text)
         if self.as_json and not self._reported:
             self.report({"error": text, **(document or {})})
-        sys.exit(status)
+        sys.exit(FAILED)
 
 
 def shared_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -108,13 +106,13 @@ def standard(function: Callable[..., None]) -> Callable[..., None]:
         try:
             function(cli, **parameters)
         except Failure as error:
-            cli.fail(str(error), error.document, error.status)
+            cli.fail(str(error), error.document)
         except BridgeError as error:
             cli.fail(str(error))
         except KeyboardInterrupt:
-            cli.fail("Interrupted.", status=INTERRUPTED)
+            cli.fail("Interrupted.")
         except click.Abort:
-            cli.fail("Stopped at a question that was not answered.")
+            cli.fail("Stopped at a question that was not answered. Run this on a terminal, or see --help.")
         except (click.ClickException, click.exceptions.Exit):
             raise
         except OSError as error:

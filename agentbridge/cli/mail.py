@@ -99,7 +99,7 @@ def _remarks(peer: Document) -> str:
         peer.get("jobParent") and f"job of {peer['jobParent']}",
         not (is_console or peer.get("wakeAvailable")) and "cannot be woken",
     ]
-    return ", ".join(filter(None, remarks))
+    return ", ".join(remark for remark in remarks if remark)
 
 
 def _read_body() -> str:

@@ -8,7 +8,7 @@ import sys
 import click
 
 from agentbridge import __version__
-from agentbridge.cli.common import INTERRUPTED, shared_options
+from agentbridge.cli.common import FAILED, shared_options
 
 # By section of the help: each command's name, and the module that has it under that name.
 _SECTIONS = {
@@ -104,5 +104,5 @@ def main() -> None:
             print(json.dumps({"error": error.format_message()}, indent=2))
         status = error.exit_code
     except click.Abort:
-        status = INTERRUPTED
+        status = FAILED
     sys.exit(status)

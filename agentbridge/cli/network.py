@@ -14,16 +14,15 @@ from agentbridge.home import Home
 from agentbridge.text import one_line
 
 
-class _Size(click.ParamType):
-    name = "size"
-
-    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        match = re.fullmatch(r"(\d{1,16}) *(?:([kmgt])(i?))?b?", str(value).strip().lower())
-        if not match:
-            self.fail("must be a whole number of bytes, or one with a unit, such as 500MB or 20GiB", param, ctx)
-        digits, prefix, binary = match.groups()
-        unit: int = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
-        return int(digits) * unit
+def _parse_size(_context: click.Context, _option: click.Parameter, typed: str | None) -> int | None:
+    if typed is None:
+        return None
+    match = re.fullmatch(r"(\d{1,16}) *(?:([kmgt])(i?))?b?", typed.strip().lower())
+    if not match:
+        raise click.BadParameter("must be a whole number of bytes, or one with a unit, such as 500MB or 20GiB.")
+    digits, prefix, binary = match.groups()
+    unit: int = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    return int(digits) * unit
 
 
 @click.command()
@@ -49,7 +48,12 @@ def network(cli: Invocation) -> None:
     help="Let paired PCs fetch from this folder. May be repeated; replaces the saved list.",
 )
 @click.option("--no-fetch", is_flag=True, help="Let paired PCs fetch nothing.")
-@click.option("--max-transfer-bytes", type=_Size(), help="The largest transfer to send or accept, such as 20GiB.")
+@click.option(
+    "--max-transfer-bytes",
+    callback=_parse_size,
+    metavar="SIZE",
+    help="The largest transfer to send or accept, such as 20GiB.",
+)
 @standard
 def configure(
     cli: Invocation, fetch_roots: tuple[str, ...], no_fetch: bool, max_transfer_bytes: int | None, **settings: object
