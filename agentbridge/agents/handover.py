@@ -1,0 +1,118 @@
+"""Marking mail read only once the client has taken the result that shows it."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Callable
+
+import attrs
+
+from agentbridge.agents.session import Session
+from agentbridge.agents.stdio import Uptake
+from agentbridge.client import Document
+from agentbridge.errors import BridgeError
+
+_FIRST_PAUSE_SECONDS = 0.002
+_LONGEST_PAUSE_SECONDS = 0.5
+_CLOSING_SECONDS = 2
+
+
+@attrs.frozen
+class Part:
+    """A stretch of one message's text, as a result shows it."""
+
+    message: Document
+    start: int
+    end: int
+    is_last: bool
+
+
+@attrs.define
+class _Parcel:
+    parts: list[Part]
+    mailbox: str | None
+    written: bool = False
+
+
+class Handover:
+    def __init__(self, session: Session, uptake: Callable[[], Uptake]) -> None:
+        self._session = session
+        self._uptake = uptake
+        # By the id of the request that they answer.
+        self._parcels: dict[object, _Parcel] = {}
+        self._offsets: dict[str, int] = {}
+        self._marking: set[asyncio.Task[None]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def offset(self, message: Document) -> int:
+        """How much of a long message the client has had."""
+        return self._offsets.get(message["id"], 0)
+
+    def is_under_way(self, message: Document) -> bool:
+        return any(part.message["id"] == message["id"] for parcel in self._parcels.values() for part in parcel.parts)
+
+    def count_under_way(self) -> int:
+        """How many of the messages that the broker counts as unread are about to be read."""
+        own = [part for parcel in self._parcels.values() if not parcel.mailbox for part in parcel.parts]
+        return sum(part.is_last and not part.message["quiet"] for part in own)
+
+    def hold(self, request_id: object, parts: list[Part], mailbox: str | None) -> None:
+        self._parcels[request_id] = _Parcel(parts, mailbox)
+
+    def release(self, request_id: object) -> None:
+        """The request was cancelled. opencode does that even to one whose answer it has read."""
+        self._settle()
+        self._parcels.pop(request_id, None)
+
+    def written(self, line: str) -> None:
+        if self._parcels and (parcel := self._parcels.get(json.loads(line).get("id"))):
+            parcel.written = True
+            self._check_after(_FIRST_PAUSE_SECONDS)
+
+    async def catch_up(self) -> None:
+        """Return once the broker knows of all that the client has taken."""
+        self._settle()
+        if self._marking:
+            await asyncio.wait(self._marking)
+
+    async def close(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.catch_up(), _CLOSING_SECONDS)
+
+    def _check_after(self, pause: float) -> None:
+        def check() -> None:
+            self._settle()
+            if any(parcel.written for parcel in self._parcels.values()):
+                self._check_after(min(2 * pause, _LONGEST_PAUSE_SECONDS))
+
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(pause, check)
+
+    def _settle(self) -> None:
+        written = [request_id for request_id, parcel in self._parcels.items() if parcel.written]
+        if written and self._uptake() == "taken":
+            for request_id in written:
+                self._record(self._parcels.pop(request_id))
+
+    def _record(self, parcel: _Parcel) -> None:
+        finished = []
+        for part in parcel.parts:
+            id = part.message["id"]
+            # A reader that skipped ahead has not had the whole message.
+            if part.start > self.offset(part.message):
+                continue
+            if part.is_last:
+                self._offsets.pop(id, None)
+                finished.append(id)
+            else:
+                self._offsets[id] = part.end
+        if finished:
+            task = asyncio.create_task(self._mark_read(finished, parcel.mailbox))
+            self._marking.add(task)
+            task.add_done_callback(self._marking.discard)
+
+    async def _mark_read(self, ids: list[str], mailbox: str | None) -> None:
+        # If the broker has gone, the mail is shown once more, which is the safe way to be wrong.
+        with contextlib.suppress(BridgeError):
+            await self._session.call("mark_read", ids=ids, mailbox=mailbox)

@@ -1,0 +1,98 @@
+"""`agent-bridge mcp`: one agent's session, served over stdio until its client goes."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from mcp import types
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from agentbridge import __version__
+from agentbridge.agents import catalog
+from agentbridge.agents.handover import Handover
+from agentbridge.agents.session import Session
+from agentbridge.agents.stdio import Input, Output, OutputGauge
+from agentbridge.agents.tools import Tools
+from agentbridge.errors import BridgeError
+from agentbridge.home import Home
+
+# Each call that waits for the broker holds a thread.
+_THREADS = 64
+
+Context = ServerRequestContext[Any]
+
+
+def serve(home: Home, *, name: str | None, agent: str | None, job_of: str | None) -> None:
+    logging.basicConfig(format="agent-bridge: %(message)s")
+    # Claude Code ends a server with SIGINT, and there is nothing to save.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    asyncio.run(_AgentServer(Session(home, name, job_of), agent).run())
+
+
+class _AgentServer:
+    def __init__(self, session: Session, agent: str | None) -> None:
+        self._session = session
+        self._agent = agent
+        self._handover = Handover(session, OutputGauge())
+        self._tools: Tools | None = None
+
+    async def run(self) -> None:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+        server: Server[Any] = Server(
+            "agent-bridge",
+            version=__version__,
+            instructions=catalog.INSTRUCTIONS,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
+        server.middleware[:] = [self._observe]
+        requests = Input()
+        try:
+            async with stdio_server(requests, Output(self._handover.written, requests.end)) as (reader, writer):
+                await server.run(reader, writer, server.create_initialization_options())
+            await self._handover.close()
+        finally:
+            await self._session.close()
+
+    async def _observe(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        if self._tools is None:
+            agent = self._agent or _agent_of(ctx)
+            self._tools = Tools(self._session, self._handover, agent)
+            await self._session.start(agent)
+        if ctx.method == "notifications/cancelled":
+            self._handover.release((ctx.params or {}).get("requestId"))
+        return await call_next(ctx)
+
+    async def _list_tools(self, ctx: Context, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=catalog.listing())
+
+    async def _call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        arguments = params.arguments or {}
+        # This tool is not listed. Codex's hook calls it, and would show anything that it said to the model.
+        is_hook = params.name == "identify"
+        thread = (ctx.meta or {}).get("threadId")
+        if isinstance(thread, str):
+            with contextlib.suppress(BridgeError):
+                await self._session.identify(thread)
+        if is_hook:
+            return types.CallToolResult(content=[])
+        assert self._tools is not None
+        text, failed = await self._tools.run(params.name, arguments, ctx.request_id)
+        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+
+
+def _agent_of(first: Context) -> str:
+    params = first.params or {}
+    match params.get("clientInfo") or (first.meta or {}).get(types.CLIENT_INFO_META_KEY):
+        case {"name": "claude-code"}:
+            return "claude"
+        case {"name": "codex-mcp-client"}:
+            return "codex"
+        case {"name": "opencode"}:
+            return "opencode"
+    return "other"
