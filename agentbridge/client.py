@@ -133,9 +133,9 @@ class Client:
     def send_files(
         self,
         to: str,
-        paths: Iterable[StrPath],
+        paths: StrPath | Iterable[StrPath],
         *,
-        exclude: Iterable[str] = (),
+        exclude: str | Iterable[str] = (),
         gitignore: bool = False,
         skip_unsafe: bool = False,
         cwd: StrPath | None = None,
@@ -147,15 +147,15 @@ class Client:
         return self.call(
             "send_files",
             to=to,
-            paths=[os.path.expanduser(path) for path in paths],
+            paths=[os.path.expanduser(path) for path in _listed(paths)],
             cwd=os.path.realpath(cwd or self._folder),
-            exclude=list(exclude),
+            exclude=_listed(exclude),
             gitignore=gitignore,
             skip_unsafe=skip_unsafe,
         )
 
-    def fetch_files(self, source: str, paths: Iterable[str]) -> Document:
-        return self.call("fetch_files", source=source, paths=list(paths))
+    def fetch_files(self, source: str, paths: str | Iterable[str]) -> Document:
+        return self.call("fetch_files", source=source, paths=_listed(paths))
 
     def transfer(self, id: str, *, wait: float = 0) -> Document:
         """A transfer's progress, as soon as it has ended or `wait` seconds have passed."""
@@ -219,6 +219,11 @@ class Client:
                     self._arrival.notify_all()
                 self._answers[answer["id"]] = answer
             return self._answers.pop(number)
+
+
+def _listed(paths: StrPath | Iterable[StrPath]) -> list[str]:
+    """A lone string is one path: taken letter by letter, it would include the root folder."""
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 def _encode(request: Document) -> bytes:
