@@ -1,5 +1,6 @@
 """The entry point, and the table of commands."""
 
+import gc
 import importlib
 import io
 import json
@@ -92,6 +93,8 @@ def agent_bridge() -> None:
 
 
 def main() -> None:
+    # Searching the imported modules for garbage at exit would take a tenth of a short command's time.
+    gc.freeze()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
