@@ -26,7 +26,7 @@ def inspect(openings: list[Opening], settings: Path = SETTINGS) -> Finding | Non
     if "Status: inactive" in status:
         return None
     if missing := [opening for opening in openings if not _allows(status, opening)]:
-        return Finding(False, f"ufw does not allow {listed(missing)}.", commands, explanation)
+        return Finding(False, f"ufw is on, and shows no rule for {listed(missing)}.", commands, explanation)
     return Finding(True, f"ufw allows {listed(openings)}.", commands, explanation)
 
 
