@@ -62,3 +62,8 @@ def lan_interfaces() -> list[Interface]:
 def lan_addresses() -> list[str]:
     """What to tell the other PC to dial."""
     return [interface.address for interface in lan_interfaces()]
+
+
+def interface_with(address: str) -> str | None:
+    """The name of the adapter that has `address`. No one adapter has 0.0.0.0."""
+    return next((interface.name for interface in interfaces() if interface.address == address), None)

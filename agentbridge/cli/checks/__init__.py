@@ -1,0 +1,1 @@
+"""The checks of `agent-bridge doctor`. None starts a broker or changes a setting."""

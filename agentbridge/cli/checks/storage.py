@@ -1,0 +1,71 @@
+"""Checks on the home and its disk."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from agentbridge import limits
+from agentbridge.cli import formats
+from agentbridge.cli.checks.result import Check, failed, passed
+from agentbridge.errors import BridgeError
+from agentbridge.home import Home
+from agentbridge.network.keystore import KeyStore
+from agentbridge.system.files import require_private
+
+
+def check_permissions(home: Home) -> Check:
+    folder = _nearest_folder(home)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        return failed("permissions", f"This account cannot write to {folder}. Take it over, or choose another --home.")
+    problems = []
+    if sys.platform != "win32" and folder == home.path and folder.stat().st_mode & 0o022:
+        problems.append(f"Other accounts can write to {folder}. Run `chmod 700 {shlex.quote(str(folder))}`.")
+    for path in filter(os.path.lexists, (home.network, home.keys, home.endpoint)):
+        try:
+            require_private(path)
+        except BridgeError as error:
+            problems.append(str(error))
+    return failed("permissions", *problems) if problems else passed("permissions", "Secrets are for this account only.")
+
+
+def check_keys(home: Home) -> Check:
+    if not os.path.lexists(home.keys):
+        return passed("keys", "None yet. They are made when networking first starts.")
+    try:
+        pairings = KeyStore.open(home).pairings
+    except BridgeError as error:
+        return failed("keys", str(error))
+    return passed("keys", f"{home.keys} is sound, with {formats.count(len(pairings), 'pairing')}.")
+
+
+def check_hard_links(home: Home) -> Check:
+    folder = _nearest_folder(home)
+    try:
+        with tempfile.TemporaryDirectory(prefix="agentbridge.doctor-", dir=folder) as scratch:
+            original = Path(scratch, "original")
+            original.touch()
+            os.link(original, Path(scratch, "link"))
+    except OSError as error:
+        advice = "Received files need one. Keep the home on a local disk that is not FAT or exFAT."
+        return failed("hard links", f"Cannot make a hard link in {folder}: {error.strerror}.", advice)
+    if len({path.stat().st_dev for path in (folder, home.inbox, home.transfers) if os.path.exists(path)}) > 1:
+        advice = "Received files are linked from one to the other, so keep all of the home on one."
+        return failed("hard links", f"{home.inbox} and {home.transfers} are not on the home's file system.", advice)
+    return passed("hard links", "They work here, as received files need.")
+
+
+def check_free_space(home: Home) -> Check:
+    free = shutil.disk_usage(_nearest_folder(home)).free
+    if free < 2 * limits.FREE_SPACE_FLOOR:
+        reserve = f"Transfers leave {formats.size(limits.FREE_SPACE_FLOOR)} untouched."
+        advice = "Free some, for instance with `agent-bridge clean --inbox`."
+        return failed("free space", f"Only {formats.size(free)} is free.", reserve, advice)
+    return passed("free space", f"{formats.size(free)} is free.")
+
+
+def _nearest_folder(home: Home) -> Path:
+    """The home, or where it will be made."""
+    return next(filter(os.path.isdir, (home.path, *home.path.parents)))
