@@ -145,8 +145,8 @@ def listing() -> list[types.Tool]:
             description=" ".join(inspect.cleandoc(call.__doc__ or "").split()),
             input_schema=_schema(call),
             annotations=call.hints,
-            # A woken agent needs these two at once, not after a search for tools.
-            _meta={"anthropic/alwaysLoad": True} if call in (Inbox, Send) else None,
+            # A woken agent needs these at once, not after a search for tools.
+            _meta={"anthropic/alwaysLoad": True} if call in (Peers, Send, Inbox, WaitForMessage) else None,
         )
         for name, call in TOOLS.items()
     ]

@@ -79,7 +79,7 @@ def _opening(message: Document) -> str:
         "id": message["id"],
         "conversation_id": message["conversationId"],
         "in_reply_to": message.get("replyTo"),
-        "late": f"sent {_duration(message['lateMs'])} before it arrived" if message.get("lateMs") else None,
+        "sent": f"{_duration(message['lateMs'])} ago" if message.get("lateMs") else None,
     }
     return " ".join(f"{name}={quoted(value)}" for name, value in facts.items() if value)
 

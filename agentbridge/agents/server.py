@@ -72,17 +72,15 @@ class _AgentServer:
         return types.ListToolsResult(tools=catalog.listing())
 
     async def _call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        arguments = params.arguments or {}
-        # This tool is not listed. Codex's hook calls it, and would show anything that it said to the model.
-        is_hook = params.name == "identify"
         thread = (ctx.meta or {}).get("threadId")
         if isinstance(thread, str):
             with contextlib.suppress(BridgeError):
                 await self._session.identify(thread)
-        if is_hook:
+        # This tool is not listed. Codex's hook calls it, and would show anything that it said to the model.
+        if params.name == "identify":
             return types.CallToolResult(content=[])
         assert self._tools is not None
-        text, failed = await self._tools.run(params.name, arguments, ctx.request_id)
+        text, failed = await self._tools.run(params.name, params.arguments or {}, ctx.request_id)
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
 

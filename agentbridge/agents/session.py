@@ -104,7 +104,7 @@ class Session:
             stopped = self._home.stopped.exists()
 
     async def _join(self, client: Client, agent: str) -> None:
-        self.version_warning = _version_warning(client.broker_version)
+        self.version_warning = version_warning(client.broker_version)
         details = {"job_of": self._job_of, "agent_pid": os.getppid(), "session_id": self.wake_path.session_id}
         peer = await asyncio.to_thread(lambda: client.join(self.name, agent=agent, cwd=".", **details))
         # Mail goes by name, so after a restart we ask for the one that we had.
@@ -150,7 +150,7 @@ class Session:
 _STOPPED = "The user stopped the broker with `agent-bridge stop`. It is back once they run `agent-bridge start`."
 
 
-def _version_warning(broker_version: str) -> str | None:
+def version_warning(broker_version: str) -> str | None:
     if broker_version == __version__:
         return None
     return (

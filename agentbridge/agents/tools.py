@@ -14,6 +14,7 @@ from agentbridge.errors import BridgeError, InvalidInput, NotFound, NotRunning
 
 _RECEIPT_POLL_SECONDS = 0.25
 _ERROR_CHARACTERS = 1500
+_FETCHED = 101
 
 
 class Tools:
@@ -68,7 +69,8 @@ class Tools:
             raise InvalidInput("`offset` needs the `id` of the message.")
         messages: list[Document] = []
         quiet = after = 0
-        while len(messages) < call.limit and (page := await self._page(after, id=call.id, mailbox=call.mailbox)):
+        query = {"id": call.id, "mailbox": call.mailbox, "limit": _FETCHED}
+        while len(messages) <= call.limit and (page := await self._page(after, **query)):
             after = page[-1]["seq"]
             page = [message for message in page if not self._handover.is_under_way(message)]
             wanted = [message for message in page if call.include_quiet or call.id or not message["quiet"]]

@@ -12,12 +12,11 @@ from agentbridge.home import Home
 
 _ENTRY = ("mcp_servers", SERVER)
 _TRUST = ("hooks", "state")
-# Only a hook that calls the server itself can tell it which thread it serves.
+# The server learns which thread it serves from its first tool call, so this hook makes one.
 _IDENTIFY = {
     "type": "mcp_tool",
     "server": SERVER,
     "tool": "identify",
-    "input": {"session_id": "${session_id}"},
     "timeout": hooks.TIMEOUT_SECONDS,
 }
 

@@ -4,6 +4,7 @@ import functools
 import importlib.resources
 import json
 import shlex
+import tempfile
 
 from agentbridge.agents.install.jsonc import JsoncFile
 from agentbridge.agents.install.plan import (
@@ -67,7 +68,9 @@ class Opencode(AgentClient):
         # The command writes to one file, where an old entry in the other would hide the new one.
         for config in self._configs_with_server():
             _remove_server(config)
-        self.run("mcp", "add", SERVER, "--", *self.server_command)
+        # It leaves a lock in its state folder, for which the next start of opencode would wait a minute.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state:
+            self.run("mcp", "add", SERVER, "--", *self.server_command, XDG_STATE_HOME=state)
 
     def _source(self, *, approved: bool) -> str:
         settings = {

@@ -75,7 +75,7 @@ class AgentClient(abc.ABC):
             )
         return command != self.server_command
 
-    def run(self, *arguments: str, stdin: str = "") -> None:
+    def run(self, *arguments: str, stdin: str = "", **environment: str) -> None:
         shown = f"`{self.name} {' '.join(arguments[:2])}`"
         try:
             done = subprocess.run(
@@ -85,6 +85,7 @@ class AgentClient(abc.ABC):
                 stderr=subprocess.STDOUT,
                 # Away from any project's own settings.
                 cwd=Path.home(),
+                env=os.environ | environment,
                 timeout=_COMMAND_SECONDS,
             )
         except subprocess.TimeoutExpired:
