@@ -72,7 +72,7 @@ class Broker:
         await self._database.open()
         await self._transfers.load()
         await self._node.apply(self.config.network)
-        await self._office.start()
+        self._office.start()
         self._transfers.start()
         for problem in self._problems():
             log.error("{problem}", problem=problem)
@@ -154,7 +154,7 @@ class Broker:
 
     async def join(
         self,
-        cwd: LocalPath,
+        cwd: Annotated[str, Text(1, 4096)],
         pid: int,
         name: str | None = None,
         agent: Agent = "other",
@@ -220,7 +220,7 @@ class Broker:
 
         `console` sees what every session here has sent.
         """
-        return {"messages": await self._office.sent(caller, id, limit)}
+        return {"messages": await self._office.archive.sent(caller, id, limit)}
 
     @operation
     async def inbox(
@@ -257,12 +257,12 @@ class Broker:
     @operation
     async def conversations(self) -> Document:
         """`{conversations: [{id, participants, messages, preview, updatedAt}]}` of recent mail, newest first."""
-        return {"conversations": await self._office.conversations()}
+        return {"conversations": await self._office.archive.conversations()}
 
     @operation
     async def conversation(self, id: str) -> Document:
         """`{messages}`, oldest first, each with its `state`, any `error`, and `host` if it left for another PC."""
-        return {"messages": await self._office.conversation(id)}
+        return {"messages": await self._office.archive.conversation(id)}
 
     # Files.
 
@@ -311,11 +311,13 @@ class Broker:
         """`{messages, transfers, inbox}`, each `{count, bytes}`: what is old enough to go, or with `apply` has gone."""
         before = self.runtime.now() - older_than_days * 24 * 3600 * 1000
         files = await self._transfers.clean(before, inbox, apply)
-        return {"messages": await self._office.clean(before, apply), **files}
+        return {"messages": await self._office.archive.clean(before, apply), **files}
 
     async def _save(self, changes: Document) -> config.Config:
-        paired = bool(self._node.pairings)
-        return await self.runtime.in_thread(lambda: config.save_network(self.home.config, changes, keep_name=paired))
+        keyring = self._node.keyring
+        # Going back to the pinned name undoes a rename by hand.
+        keep = bool(keyring.pairings) and changes.get("name", "") != keyring.pinned_name
+        return await self.runtime.in_thread(lambda: config.save_network(self.home.config, changes, keep_name=keep))
 
     def _problems(self) -> list[str]:
         problems = [self._config_problem, self._database.problem, self._node.problem, self.dashboard_problem]

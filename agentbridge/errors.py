@@ -21,5 +21,9 @@ class Refusal(BridgeError):
     """One broker's refusal of another's request. The text crosses the link, so it holds no local path."""
 
 
+class NoAnswer(Refusal):
+    """The link ended, or time ran out, before a request was answered. It may have been carried out."""
+
+
 class ProtocolError(Exception):
     """The other end of a connection broke the protocol, and loses the connection for it."""

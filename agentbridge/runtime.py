@@ -1,10 +1,11 @@
 """The reactor, clock and threads that a broker runs on, passed in so that tests can choose them."""
 
-from collections.abc import Callable, Coroutine, Hashable
+import contextlib
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import attrs
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, DeferredLock
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 from twisted.internet.threads import deferToThreadPool
@@ -55,6 +56,39 @@ def spawn(work: Coroutine[Deferred[Any], Any, object]) -> Deferred[None]:
             log.failure("A background task failed", failure)
 
     return Deferred.fromCoroutine(work).addCallbacks(lambda _: None, report)
+
+
+def shielded(work: Coroutine[Deferred[Any], Any, T]) -> Deferred[T]:
+    """The outcome of `work`, which runs to its end even if this is cancelled."""
+    outcome: Deferred[T] = Deferred()
+    Deferred.fromCoroutine(work).addCallbacks(outcome.callback, outcome.errback)
+    return outcome
+
+
+class Turns:
+    """A lock for each key, which exists only while someone holds it."""
+
+    def __init__(self) -> None:
+        self._locks: dict[Hashable, DeferredLock] = {}
+
+    def taken(self, key: Hashable) -> bool:
+        return key in self._locks
+
+    @contextlib.asynccontextmanager
+    async def take(self, key: Hashable) -> AsyncIterator[None]:
+        lock = self._locks.setdefault(key, DeferredLock())
+        await lock.acquire()
+        try:
+            yield
+        finally:
+            if not lock.waiting:
+                del self._locks[key]
+            lock.release()
+
+    async def all_done(self) -> None:
+        while self._locks:
+            async with self.take(next(iter(self._locks))):
+                pass
 
 
 class Signal(Generic[T]):

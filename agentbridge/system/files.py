@@ -16,8 +16,7 @@ from agentbridge.errors import BridgeError
 StrPath = str | os.PathLike[str]
 
 # Windows translates line ends unless told otherwise.
-O_BINARY: int = getattr(os, "O_BINARY", 0)
-O_NOFOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
+_OPENING: int = getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 # From this many files on, one flush of the file system is quicker than a flush for each.
 _MANY = 32
@@ -35,13 +34,13 @@ def make_private_folder(path: Path) -> None:
 
 def require_private(path: Path) -> None:
     """Raise unless only this account can open `path`. On Windows, where access is inherited, make it so."""
+    facts = path.lstat()
     if sys.platform == "win32":
-        grant = f"*{_account_sid()}:{'(OI)(CI)' if path.is_dir() else ''}F"
+        grant = f"*{_account_sid()}:{'(OI)(CI)' if stat.S_ISDIR(facts.st_mode) else ''}F"
         done = subprocess.run(["icacls", path, "/inheritance:r", "/grant:r", grant], capture_output=True)
         if done.returncode:
             raise BridgeError(f"Cannot make {path} private with icacls. Check that your account owns it.")
     else:
-        facts = path.lstat()
         if stat.S_ISLNK(facts.st_mode):
             raise BridgeError(f"{path} is a symbolic link. Put the real file or folder in its place.")
         if facts.st_uid != os.geteuid():
@@ -55,6 +54,19 @@ def require_private(path: Path) -> None:
 def _account_sid() -> str:
     listing = subprocess.run(["whoami", "/user", "/fo", "csv", "/nh"], capture_output=True, check=True).stdout
     return next(csv.reader([listing.decode(errors="replace")]))[-1].strip()
+
+
+def open_private(path: str, flags: int) -> int:
+    """An opener for files of ours: never through a link, and created for this account alone."""
+    return os.open(path, flags | _OPENING, 0o600)
+
+
+def write_all(descriptor: int, data: bytes | bytearray | memoryview) -> int:
+    """A disk that is filling up takes part of a write, and only refuses the next."""
+    written = os.write(descriptor, data)
+    while written < len(data):
+        written += os.write(descriptor, memoryview(data)[written:])
+    return written
 
 
 def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:

@@ -157,6 +157,11 @@ def _object(value: Any, _: Any = None) -> Any:
     return value
 
 
+def _is_choice(kind: Any) -> bool:
+    origin: object = typing.get_origin(kind)
+    return origin is typing.Literal
+
+
 def _choice_hook(kind: Any) -> _Hook:
     choices = typing.get_args(kind)
 
@@ -220,7 +225,7 @@ _converter.register_structure_hook(float, _amount)
 _converter.register_structure_hook_func(lambda kind: kind == Document, _object)
 _converter.register_structure_hook(int, _rule_hook(Annotated[int, Whole()]))
 _converter.register_structure_hook(str, _rule_hook(Annotated[str, Text()]))
-_converter.register_structure_hook_factory(lambda kind: typing.get_origin(kind) is typing.Literal, _choice_hook)
+_converter.register_structure_hook_factory(_is_choice, _choice_hook)
 _converter.register_structure_hook_factory(lambda kind: _rule_of(kind) is not None, _rule_hook)
 _converter.register_structure_hook_factory(_is_record, _class_hook)
 _converter.register_unstructure_hook_factory(_is_record, _class_writer)

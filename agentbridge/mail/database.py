@@ -1,0 +1,114 @@
+"""SQLite off the reactor. Whatever has queued up is one transaction, and nobody hears of it before the commit."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+
+from twisted.internet.defer import Deferred, fail
+from twisted.python.failure import Failure
+
+from agentbridge.errors import BridgeError
+from agentbridge.mail.tables import FORMAT, SCHEMA
+from agentbridge.runtime import Runtime
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Job(NamedTuple):
+    work: Callable[[sqlite3.Connection], object]
+    done: Deferred[Any]
+
+
+class Database:
+    def __init__(self, path: Path, runtime: Runtime) -> None:
+        self.problem: str | None = None
+        self._path = path
+        self._runtime = runtime
+        self._connection: sqlite3.Connection | None = None
+        self._queued: list[_Job] = []
+        self._busy = False
+
+    async def open(self) -> None:
+        try:
+            self._connection = await self._runtime.in_thread(self._connect)
+        except BridgeError as error:
+            self.problem = str(error)
+        except (sqlite3.Error, OSError) as error:
+            self.problem = self._explain(error)
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            await self._enqueue(connection, lambda _: None).addErrback(lambda failure: failure.trap(BridgeError))
+            await self._runtime.in_thread(connection.close)
+
+    def run(self, work: Callable[Concatenate[sqlite3.Connection, P], T], *args: P.args, **kw: P.kwargs) -> Deferred[T]:
+        """Jobs run and finish in the order given. One may raise `BridgeError`, but only before it writes."""
+        if self._connection is None:
+            return fail(BridgeError(self.problem or "The broker is stopping."))
+        return self._enqueue(self._connection, lambda connection: work(connection, *args, **kw))
+
+    def _enqueue(self, connection: sqlite3.Connection, work: Callable[[sqlite3.Connection], T]) -> Deferred[T]:
+        done: Deferred[T] = Deferred()
+        self._queued.append(_Job(work, done))
+        if not self._busy:
+            self._busy = True
+            # At the end of this turn, so that all that the turn asks for shares a commit.
+            self._runtime.reactor.callLater(0, self._dispatch, connection)
+        return done
+
+    def _dispatch(self, connection: sqlite3.Connection) -> None:
+        jobs, self._queued = self._queued, []
+        self._busy = bool(jobs)
+        if jobs:
+            self._runtime.in_thread(self._transact, connection, jobs).addCallback(self._report, connection, jobs)
+
+    def _report(self, outcomes: list[object], connection: sqlite3.Connection, jobs: list[_Job]) -> None:
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                job.done.errback(Failure(outcome))
+            else:
+                job.done.callback(outcome)
+        self._dispatch(connection)
+
+    def _transact(self, connection: sqlite3.Connection, jobs: list[_Job]) -> list[object]:
+        outcomes: list[object] = []
+        try:
+            with connection:
+                for job in jobs:
+                    try:
+                        outcomes.append(job.work(connection))
+                    except BridgeError as error:
+                        outcomes.append(error)
+        except sqlite3.Error as error:
+            return [BridgeError(self._explain(error)) for _ in jobs]
+        except Exception as error:
+            return [error] * len(jobs)
+        return outcomes
+
+    def _connect(self) -> sqlite3.Connection:
+        # SQLite would create it readable by all, and gives its other files the same mode.
+        os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
+        connection = sqlite3.connect(self._path, check_same_thread=False)
+        try:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT:
+                raise BridgeError(f"{self._path} was written by a newer agent-bridge. Upgrade this one.")
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+            if version < FORMAT:
+                connection.executescript(f"BEGIN; {SCHEMA}; PRAGMA user_version = {FORMAT}; COMMIT")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _explain(self, error: Exception) -> str:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return (
+                f"{self._path} is damaged, so mail is not working. Stop the broker, then restore the file "
+                "from a backup, or move it away to start with no mail."
+            )
+        return f"Cannot use {self._path}: {error}. Check the disk's free space and the file's permissions."

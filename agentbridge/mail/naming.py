@@ -1,0 +1,60 @@
+"""The name that a session goes by, which is also where its mail waits while it is away."""
+
+import hashlib
+import itertools
+import os
+import re
+from collections.abc import Container, Iterator
+from sqlite3 import Connection
+
+from agentbridge.errors import InvalidInput
+from agentbridge.mail.notices import NOTIFIER
+from agentbridge.mail.presence import CONSOLE
+from agentbridge.wire.names import NAME_CHARACTERS, name_from
+from agentbridge.wire.schema import Name, structure
+
+# Leaves room for a folder's suffix and a number.
+_STEM_CHARACTERS = 48
+
+
+def chosen_name(name: str, online: Container[str]) -> str:
+    name = structure(name.strip(), Name, "A peer's name")
+    if name.lower() in (CONSOLE, NOTIFIER.name):
+        raise InvalidInput(f"The name {name} is reserved. Choose another.")
+    return next(each for each in _numbered(name) if each not in online)
+
+
+def default_name(db: Connection, agent: str, folder: str, online: Container[str]) -> str:
+    """A job for `Database.run`. A name, once given to a folder, is never given to another."""
+    own = [
+        name
+        for (name,) in db.execute(
+            "SELECT name FROM names WHERE agent = ? AND folder = ? ORDER BY rowid", [agent, folder]
+        )
+    ]
+    if free := next((name for name in own if name not in online), None):
+        return str(free)
+
+    def unused(name: str) -> bool:
+        return name not in online and folder_of(db, name) is None
+
+    words = re.sub("-+", "-", name_from(os.path.basename(folder)).lower())
+    stem = f"{agent}-{words}"[:_STEM_CHARACTERS].rstrip("-")
+    if own:
+        stem = own[0]
+    elif not words or folder_of(db, stem) is not None:
+        stem += "-" + hashlib.sha256(folder.encode()).hexdigest()[:4]
+    name = next(filter(unused, _numbered(stem)))
+    db.execute("INSERT INTO names VALUES (?, ?, ?)", [name, agent, folder])
+    return name
+
+
+def folder_of(db: Connection, name: str) -> str | None:
+    row = db.execute("SELECT folder FROM names WHERE name = ?", [name]).fetchone()
+    return row[0] if row else None
+
+
+def _numbered(name: str) -> Iterator[str]:
+    yield name
+    for number in itertools.count(2):
+        yield name[: NAME_CHARACTERS - len(f"-{number}")] + f"-{number}"

@@ -1,0 +1,21 @@
+"""Mail that the broker itself writes."""
+
+from agentbridge.mail.tables import BROKER, HERE, Letter
+from agentbridge.wire.records import Identity, Sender
+
+NOTIFIER = Sender("agent-bridge", "agent-bridge", "other")
+
+
+def notice(
+    id: str,
+    recipient: str,
+    conversation: str,
+    body: str,
+    now: int,
+    sender: Sender = NOTIFIER,
+    pc: Identity | None = None,
+) -> Letter:
+    """A notice of received files bears the name of whoever sent them, so that a reply goes there."""
+    route = (pc.id if pc else BROKER, HERE, pc.name if pc else None, sender.id, sender.name, sender.agent)
+    thread = (conversation, None, 0)
+    return Letter(id, *route, recipient, recipient, *thread, created_at=now, sent_at=now, wake=True, body=body)

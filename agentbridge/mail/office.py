@@ -1,0 +1,177 @@
+"""The parts of mail, joined up: sessions come and go here, and new messages start here."""
+
+import uuid
+from collections.abc import Callable
+
+from twisted.internet.defer import DeferredLock
+from twisted.internet.task import LoopingCall
+
+from agentbridge import limits
+from agentbridge.config import Config
+from agentbridge.errors import BridgeError, InvalidInput, Refusal
+from agentbridge.mail import naming, store
+from agentbridge.mail.archive import Archive
+from agentbridge.mail.database import Database
+from agentbridge.mail.directory import Directory, Target
+from agentbridge.mail.mailboxes import Mailboxes
+from agentbridge.mail.notices import notice
+from agentbridge.mail.outbox import Outbox
+from agentbridge.mail.presence import Presence, Session
+from agentbridge.mail.roster import Roster
+from agentbridge.mail.tables import HERE, Letter
+from agentbridge.mail.wake import Waker
+from agentbridge.network.node import Node
+from agentbridge.runtime import Runtime, spawn
+from agentbridge.wire.records import Receipt, Send
+from agentbridge.wire.schema import Document, clip, utf16_length
+
+
+class PostOffice:
+    def __init__(self, database: Database, node: Node, runtime: Runtime, config: Callable[[], Config]) -> None:
+        self.presence = Presence(runtime.now())
+        self.directory = Directory(self.presence, node)
+        self.roster = Roster(self.presence, node.switchboard)
+        self.mailboxes = Mailboxes(database, self.presence, runtime)
+        self.outbox = Outbox(database, node, self.roster, self.mailboxes, runtime)
+        self.archive = Archive(database, self.directory, node.switchboard, runtime)
+        self.waker = Waker(database, self.presence, self.mailboxes, runtime, config)
+        self._database = database
+        self._node = node
+        self._runtime = runtime
+        self._joining = DeferredLock()
+        self._timer: LoopingCall | None = None
+        node.switchboard.answer("send", Send, self.mailboxes.receive)
+        node.switchboard.answer("receipt", Receipt, self.mailboxes.give_receipt)
+
+    def start(self) -> None:
+        self._timer = self._runtime.every(limits.TICK_SECONDS, self.outbox.tick)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.stop()
+            self._timer = None
+
+    async def join(
+        self,
+        name: str | None,
+        *,
+        agent: str,
+        cwd: str,
+        pid: int,
+        job_of: str | None,
+        agent_pid: int | None,
+        session_id: str | None,
+    ) -> Session:
+        id = str(uuid.uuid4())
+        if job_of:
+            id, name = f"job:{id}", name or f"{agent}-job-{id[:8]}"
+        async with self._joining:
+            online = set(self.presence.sessions)
+            if len(online) >= limits.SNAPSHOT_PEERS:
+                raise BridgeError(f"{len(online)} peers are online here, which is the most. Close a session first.")
+            if name is None:
+                name = await self._database.run(naming.default_name, agent, cwd, online)
+            else:
+                name = naming.chosen_name(name, online)
+            session = Session(id, name, agent, cwd, pid, self._runtime.now(), agent_pid, session_id, job_of)
+            self.mailboxes.left_behind.pop(name, None)
+            self.presence.add(session)
+            return session
+
+    def leave(self, session: Session) -> None:
+        self.presence.remove(session)
+        if self._timer and not session.job_of and self._heir_of(session):
+            spawn(self._bequeath(session))
+
+    async def send(
+        self, caller: Session, to: str, body: str, reply_to: str | None, conversation: str | None, wake: bool
+    ) -> Document:
+        reply_to, conversation = (reply_to or "").strip(), (conversation or "").strip()
+        _check(body, conversation)
+        targets = self.directory.resolve_all(to, caller.name)
+        target = targets[0]
+        if target.pc and not self._node.settings.outbox_seconds:
+            self._node.link_to(target.pc)
+        now = self._runtime.now()
+        letter = Letter(
+            id=str(uuid.uuid4()),
+            origin=HERE,
+            destination=target.pc.id if target.pc else HERE,
+            host=target.pc.name if target.pc else None,
+            sender_id=caller.id,
+            sender_name=caller.name,
+            sender_agent=caller.agent,
+            address=clip(to.strip(), 4096),
+            recipient=target.name,
+            conversation=conversation or ("" if reply_to else str(uuid.uuid4())),
+            reply_to=reply_to or None,
+            hop=0,
+            created_at=now,
+            sent_at=now,
+            wake=wake,
+            body=body,
+            state="queued" if target.pc else "stored",
+        )
+        storing = self._database.run(store.post, [letter._replace(recipient=each.name) for each in targets])
+        self.outbox.push(letter.destination)
+        copies = await storing
+        state = await self._await_answer(copies[0]) if target.pc else self._deliver(copies)
+        receipt = {"id": letter.id, "conversationId": copies[0].conversation, "state": state}
+        note = self._note(target, state, passed_over=len(targets) - len(copies))
+        return {
+            **receipt,
+            "recipients": [copy.recipient_address for copy in copies],
+            **({"note": note} if note else {}),
+        }
+
+    def _deliver(self, copies: list[Letter]) -> str:
+        for copy in copies:
+            self.mailboxes.announce(copy)
+        return "delivered" if copies[0].recipient in self.presence.sessions else "stored"
+
+    async def _await_answer(self, letter: Letter) -> str:
+        outcome = await self.outbox.outcome(letter)
+        if isinstance(outcome, Refusal):
+            raise BridgeError(f"{letter.host} refused the message: {clip(str(outcome), 512)}")
+        return outcome or ("queued" if self._node.settings.outbox_seconds else "unconfirmed")
+
+    def _note(self, target: Target, state: str, passed_over: int) -> str | None:
+        if passed_over:
+            return f"It was not stored for {passed_over} of them, who have too much unread mail."
+        if state == "stored":
+            return f"{target} is not online, so it waits there. {self.directory.who_is_online(target.pc)}"
+        if state == "delivered" or target.pc is None:
+            return None
+        if state == "unconfirmed":
+            return f"{target.pc.name} did not answer in time, so it may not have arrived."
+        if target.pc.id in self._node.switchboard.links:
+            return f"{target.pc.name} has not answered yet. It is sent again until it does."
+        return f"{target.pc.name} is not connected. It goes out as soon as it is."
+
+    def _heir_of(self, session: Session) -> Session | None:
+        """The session of the same folder that is best placed to take over."""
+        neighbours = [each for each in self.presence.sessions.values() if each.cwd == session.cwd and not each.job_of]
+        return min(neighbours, key=lambda each: each.agent != session.agent, default=None)
+
+    async def _bequeath(self, session: Session) -> None:
+        unread = await self.mailboxes.count(session)
+        heir = self._heir_of(session)
+        if unread and heir and session.name not in self.presence.sessions:
+            self.mailboxes.left_behind[session.name] = session.cwd
+            body = (
+                f"{session.name}, another session in this folder, left with {unread} unread. "
+                f'To read that mail, use inbox with mailbox "{session.name}".'
+            )
+            id = str(uuid.uuid4())
+            await self.mailboxes.notify(notice(id, heir.name, id, body, self._runtime.now()))
+
+
+def _check(body: str, conversation: str) -> None:
+    if not body:
+        raise InvalidInput("The message is empty. Give it some text.")
+    if (length := utf16_length(body)) > limits.BODY_CHARACTERS:
+        raise InvalidInput(
+            f"The message has {length:,} characters, and the most is {limits.BODY_CHARACTERS:,}. Send it as a file."
+        )
+    if utf16_length(conversation) > 128:
+        raise InvalidInput("A conversation id has at most 128 characters. Choose a shorter one.")

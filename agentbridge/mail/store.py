@@ -1,0 +1,158 @@
+"""Storing and reading mail. Each function is a job for `Database.run`."""
+
+from collections.abc import Iterable
+from sqlite3 import Connection
+
+import attrs
+
+from agentbridge import limits
+from agentbridge.errors import NotFound, Refusal
+from agentbridge.mail.tables import BROKER, COLUMNS, HERE, Letter
+from agentbridge.wire import refusals
+
+_INSERT = f"INSERT INTO messages ({COLUMNS}, size) VALUES ({', '.join('?' * len(Letter._fields))}, ?)"
+_UNREAD = "messages INDEXED BY unread WHERE waiting AND destination = '' AND recipient = :recipient"
+_MATCHING = f"""
+    SELECT {COLUMNS} FROM {_UNREAD} AND seq > :after
+    AND (:id IS NULL OR id = :id COLLATE NOCASE)
+    AND (:reply_to IS NULL OR reply_to = :reply_to COLLATE NOCASE)
+    AND (:conversation IS NULL OR conversation = :conversation)
+    AND (:sender IS NULL OR :sender COLLATE NOCASE IN (sender_name, sender_agent, host || '/' || sender_name))
+    AND NOT (quiet AND :loud) ORDER BY seq LIMIT :limit
+"""
+
+
+@attrs.frozen
+class Query:
+    limit: int = limits.INBOX_PAGE
+    after: int = 0
+    id: str | None = None
+    sender: str | None = None
+    reply_to: str | None = None
+    conversation: str | None = None
+
+
+def is_quiet(conversation: str) -> bool:
+    """Such mail is stored and shown, but interrupts nobody."""
+    note = conversation.startswith("siblings-") and conversation.endswith(":note")
+    return note or conversation.endswith(":ack") or conversation.startswith("files-progress-")
+
+
+def post(db: Connection, copies: list[Letter]) -> list[Letter]:
+    """Store a message written here, once for each recipient. A reply takes up its parent's thread."""
+    first = copies[0]
+    if first.reply_to:
+        parent = db.execute(
+            "SELECT id, conversation, hop FROM messages WHERE id IN (?1, lower(?1)) LIMIT 1", [first.reply_to]
+        ).fetchone()
+        if parent is None:
+            raise NotFound("No message here has the id to reply to. Copy the whole id from the message.")
+        thread = {"conversation": first.conversation or parent[1], "hop": min(parent[2] + 1, limits.HOPS)}
+        copies = [copy._replace(reply_to=parent[0], **thread) for copy in copies]
+    fitting = [copy for copy in copies if _has_room(db, copy)]
+    if not fitting:
+        raise Refusal(_full(first))
+    return [_insert(db, copy) for copy in fitting]
+
+
+def receive(db: Connection, letter: Letter) -> Letter | None:
+    """Store a message from another PC, or return None if it is here already."""
+    row = db.execute(
+        f"SELECT {COLUMNS} FROM messages WHERE id = ? AND destination = '' AND recipient = ?",
+        [letter.id, letter.recipient],
+    ).fetchone()
+    if row is None:
+        if not _has_room(db, letter):
+            raise Refusal(_full(letter))
+        return _insert(db, letter)
+    known = Letter._make(row)
+    compared = ("origin", "sender_name", "sender_agent", "conversation", "reply_to", "hop")
+    if any(getattr(known, name) != getattr(letter, name) for name in compared) or known.body not in (None, letter.body):
+        raise Refusal(refusals.ID_USED)
+    return None
+
+
+def notify(db: Connection, notice: Letter, supersedes: str | None = None) -> Letter | None:
+    """Store a notice from the broker, once, in place of any unread ones in the conversation `supersedes`."""
+    if supersedes:
+        stale = db.execute(
+            f"SELECT seq FROM {_UNREAD} AND quiet AND origin = :origin AND conversation = :conversation",
+            {"recipient": notice.recipient, "origin": BROKER, "conversation": supersedes},
+        ).fetchall()
+        db.executemany("UPDATE messages SET waiting = 0 WHERE seq = ?", stale)
+        db.executemany("DELETE FROM messages WHERE seq = ?", stale)
+    known = db.execute("SELECT 1 FROM messages WHERE id = ?", [notice.id]).fetchone()
+    return None if known else _insert(db, notice)
+
+
+def unread(db: Connection, recipient: str, query: Query, *, needs_loud: bool) -> list[Letter]:
+    """A page of unread mail. With `needs_loud`, nothing unless some that matches is not quiet."""
+    values = {**attrs.asdict(query), "recipient": recipient, "loud": False}
+    if needs_loud and not db.execute(_MATCHING, {**values, "loud": True, "limit": 1}).fetchone():
+        return []
+    page, room = [], limits.INBOX_PAGE_CHARACTERS
+    for row in db.execute(_MATCHING, {**values, "limit": min(query.limit, limits.INBOX_PAGE)}):
+        page.append(Letter._make(row))
+        room -= len(page[-1].body)
+        if room <= 0:
+            break
+    return page
+
+
+def count_unread(db: Connection, recipient: str) -> int:
+    return int(db.execute(f"SELECT count(*) FROM {_UNREAD} AND NOT quiet", {"recipient": recipient}).fetchone()[0])
+
+
+def newest_unread(db: Connection, recipient: str, waking_since: float | None = None) -> int:
+    """The seq of the newest unread message that is not quiet, or 0. With `waking_since`, of one that may wake."""
+    row = db.execute(
+        f"""SELECT seq FROM {_UNREAD} AND NOT quiet AND (:since IS NULL OR (wake AND hop < :hops AND sent_at >= :since))
+        ORDER BY seq DESC LIMIT 1""",
+        {"recipient": recipient, "since": waking_since, "hops": limits.WAKE_HOPS},
+    ).fetchone()
+    return row[0] if row else 0
+
+
+def mark_read(db: Connection, recipient: str, ids: Iterable[str], now: int) -> None:
+    db.executemany(
+        """UPDATE messages NOT INDEXED SET waiting = 0, state = 'read', read_at = ?
+        WHERE waiting AND seq = (SELECT seq FROM messages WHERE id = ? AND destination = '' AND recipient = ?)""",
+        [(now, id, recipient) for id in ids],
+    )
+
+
+def read_time(db: Connection, origin: str, id: str, sender_id: str, recipient: str | None) -> int | None:
+    rows = db.execute(
+        "SELECT recipient, read_at FROM messages WHERE id = ? AND destination = '' AND origin = ? AND sender_id = ?",
+        [id, origin, sender_id],
+    )
+    for name, read_at in rows:
+        if recipient in (None, name):
+            return None if read_at is None else int(read_at)
+    raise Refusal(refusals.NOT_THE_SENDER)
+
+
+def _insert(db: Connection, letter: Letter) -> Letter:
+    letter = letter._replace(quiet=is_quiet(letter.conversation))
+    db.execute(_INSERT, [*letter, len(letter.body.encode())])
+    return letter
+
+
+def _has_room(db: Connection, letter: Letter) -> bool:
+    """The row without a recipient is the total for that PC."""
+    rows = db.execute(
+        "SELECT recipient, count, size FROM backlog WHERE origin = ? AND destination = ? AND recipient IN (?, '')",
+        [letter.origin, letter.destination, letter.recipient],
+    )
+    return all(
+        count < limits.WAITING_PER_RECIPIENT and size < limits.WAITING_BYTES_PER_RECIPIENT
+        if recipient
+        else count < limits.WAITING_PER_PC and size < limits.WAITING_BYTES_PER_PC
+        for recipient, count, size in rows
+    )
+
+
+def _full(letter: Letter) -> str:
+    if letter.destination == HERE:
+        return f"Too much unread mail is waiting for {letter.recipient}. Send again once some has been read."
+    return f"Too much mail is queued for {letter.recipient_address}. Send again once {letter.host} is connected."

@@ -1,0 +1,128 @@
+"""The listening side: who is let in, and the replacing of a key that came from a code."""
+
+from collections import Counter
+
+import attrs
+from twisted.internet.interfaces import IAddress
+from twisted.internet.protocol import Factory
+
+from agentbridge import limits
+from agentbridge.errors import NoAnswer, Refusal
+from agentbridge.network.health import HealthBook
+from agentbridge.network.keyring import Keyring, obstacle_to_pairing, with_pairing
+from agentbridge.network.keystore import Keys, Pairing
+from agentbridge.network.link import Link
+from agentbridge.network.psk import Session
+from agentbridge.network.switchboard import Switchboard
+from agentbridge.runtime import spawn
+from agentbridge.wire.codes import new_key
+from agentbridge.wire.records import ADMISSION, Hello
+
+
+class Acceptor(Factory):
+    noisy = False
+
+    def __init__(self, keyring: Keyring, switchboard: Switchboard, health: HealthBook) -> None:
+        self._keyring = keyring
+        self._switchboard = switchboard
+        self._health = health
+        # Oldest first, each with where it comes from: a host until the handshake ends, and then a key.
+        self._strangers: dict[Link, str] = {}
+        self._unadmitted: dict[Link, str] = {}
+
+    def buildProtocol(self, addr: IAddress | None) -> Link:
+        link = self._switchboard.new_link(Session.acceptor(self._keyring.key_for))
+        _make_room(self._strangers, limits.UNFINISHED_HANDSHAKES)
+        self._strangers[link] = getattr(addr, "host", "")
+        spawn(self._receive(link))
+        return link
+
+    async def _receive(self, link: Link) -> None:
+        admitted = False
+        try:
+            key = await link.handshake()
+            self._strangers.pop(link, None)
+            _make_room(self._unadmitted, limits.PAIRINGS)
+            self._unadmitted[link] = key
+            self._switchboard.greet(link, self._keyring.own)
+            admitted = await self._admit(link, key, await link.expect("hello", Hello))
+        except NoAnswer:
+            # Anyone can connect and leave, so this is not worth a line in the log.
+            pass
+        finally:
+            self._strangers.pop(link, None)
+            self._unadmitted.pop(link, None)
+            if not admitted:
+                link.close("it was not admitted", flush=True)
+
+    async def _admit(self, link: Link, key: str, hello: Hello) -> bool:
+        ours = ADMISSION in hello.capabilities
+
+        def answer(**fields: str) -> None:
+            if ours:
+                link.send({"type": "agentbridge-admission", **fields})
+
+        try:
+            keys = await self._keyring.change(lambda keys: self._pin(keys, key, hello, ours))
+            pairing = next(each for each in keys.pairs if each.id == hello.id)
+            if pairing.pending_key:
+                answer(key=pairing.pending_key)
+                return False
+            await self._require_no_other_link(pairing)
+            if self._keyring.pairing(hello.id) is None:
+                raise Refusal("revoked")
+        except Refusal as refusal:
+            answer(refusal=str(refusal))
+            return False
+        answer()
+        self._switchboard.bring_up(link, hello)
+        return True
+
+    def _pin(self, keys: Keys, key: str, hello: Hello, ours: bool) -> Keys:
+        """The keys as they must be on disk before this hello is answered."""
+        pairing = next((each for each in keys.pairs if key in (each.key, each.pending_key)), None)
+        if pairing is None:
+            invitation = next((each for each in keys.invitations if key in (each.key, each.short_key)), None)
+            # A short code is too weak to stay the key, so it is only for those who will replace it.
+            if invitation is None or (key == invitation.short_key and not ours):
+                raise Refusal("revoked")
+            if obstacle := obstacle_to_pairing(self._keyring.own, hello, keys.pairs):
+                raise Refusal(obstacle)
+            keys = attrs.evolve(keys, invitations=[each for each in keys.invitations if each != invitation])
+            pairing = Pairing(hello.id, hello.name, hello.fingerprint, key)
+        elif pairing.identity != hello.identity:
+            raise Refusal("identity")
+
+        if key == pairing.pending_key:
+            pairing = attrs.evolve(pairing, key=key, pending_key=None, rotated=True)
+        elif ours and not pairing.rotated:
+            # Always a new one, so that someone else with the code cannot learn a key that the PC already has.
+            pairing = attrs.evolve(pairing, pending_key=new_key())
+        elif pairing.pending_key:
+            raise Refusal("revoked")
+        return with_pairing(keys, pairing)
+
+    async def _require_no_other_link(self, pairing: Pairing) -> None:
+        """A link that still answers is kept. One that does not is dead, and the newcomer is its PC coming back."""
+        while old := self._switchboard.links.get(pairing.id):
+            try:
+                if old.hello.echo:
+                    await old.request({"type": "echo"}, limits.DUPLICATE_PROBE_SECONDS)
+            except Refusal:
+                old.close("it stopped answering, and the other PC dialled again")
+            else:
+                self._health.duplicated(
+                    pairing,
+                    f"Two running PCs both claim to be {pairing.name}, so a home was probably copied. "
+                    "On the copy, delete network/keys.json, choose another name and pair it afresh.",
+                )
+                raise Refusal("duplicate")
+
+
+def _make_room(waiting: dict[Link, str], most: int) -> None:
+    """Drop the oldest connection of whoever has the most, so that one source cannot crowd out the others."""
+    if len(waiting) >= most:
+        ((busiest, _),) = Counter(waiting.values()).most_common(1)
+        link = next(link for link, source in waiting.items() if source == busiest)
+        del waiting[link]
+        link.close("too many connections were opening")

@@ -1,0 +1,62 @@
+"""What to tell a person when a link cannot be made."""
+
+from agentbridge import limits
+from agentbridge.wire.addresses import Address
+
+WRONG_CODE = "The code is wrong, expired or already used. Make a new one on the other PC with `agent-bridge pair`."
+
+_SELF = "That code is this PC's own, or its home is a copy of the other's. Use the code on the other PC."
+_SAME_NAME = "Both PCs are called {other}. Rename one with `agent-bridge configure --name NAME`."
+
+_HERE = {
+    "self": _SELF,
+    "same-name": _SAME_NAME,
+    "already-paired": "{other} is already paired. To pair it afresh, first run `agent-bridge unlink` on both PCs.",
+    "name-taken": "Another PC called {other} is already paired. Run `agent-bridge unlink {other}`, or rename one.",
+    "full": f"This PC already has {limits.PAIRINGS} pairings, which is the most. Unlink one first.",
+}
+
+_THERE = {
+    "self": _SELF,
+    "same-name": _SAME_NAME,
+    "already-paired": "{own} is already paired with {other}. Run `agent-bridge unlink {own}` there, then try again.",
+    "name-taken": "Another PC called {own} is already paired with {other}. Unlink it there, or rename this one.",
+    "full": f"{{other}} already has {limits.PAIRINGS} pairings, which is the most. Unlink one there.",
+    "revoked": WRONG_CODE,
+    "identity": "{other} holds this key for another PC or name. Unlink on both PCs, and pair with a new code.",
+    "duplicate": (
+        "Another running PC is linked to {other} as {own}, so a home was probably copied. "
+        "On the copy, delete network/keys.json, choose another name and pair it afresh."
+    ),
+}
+
+
+def refused_here(obstacle: str, other: str) -> str:
+    return _HERE[obstacle].format(other=other)
+
+
+def refused_there(refusal: str, other: str, own: str) -> str:
+    return _THERE[refusal].format(other=other, own=own) if refusal in _THERE else turned_down(other, own)
+
+
+def turned_down(other: str, own: str) -> str:
+    return f"{other} turned this PC down. If a PC called {own} is already paired there, unlink it and try again."
+
+
+def wrong_key(other: str) -> str:
+    return f"The PC at that address does not know the key of {other}. Check the address, or unlink and pair again."
+
+
+def nothing_listening(address: Address) -> str:
+    return (
+        f"Nothing is listening at {address}. Check that the broker runs there, "
+        "with networking on and not bound to 127.0.0.1 (`agent-bridge doctor`)."
+    )
+
+
+def no_answer(address: Address) -> str:
+    return f"No answer from {address}. Check the address, that the PC is awake, and its firewall."
+
+
+def broke_off(address: Address, reason: str) -> str:
+    return f"No answer from a broker at {address}: {reason}. Check the address and port, then try again."

@@ -1,0 +1,96 @@
+"""How each pairing has been doing, for status and the log."""
+
+import contextlib
+
+import attrs
+import orjson
+from twisted.internet.defer import DeferredLock
+from twisted.logger import Logger
+
+from agentbridge.errors import InvalidInput
+from agentbridge.home import Home
+from agentbridge.runtime import Runtime, spawn
+from agentbridge.system.files import replace_file
+from agentbridge.wire.records import Identity
+from agentbridge.wire.schema import Document, structure
+
+# A duplicate that is still there dials far more often than this.
+_DUPLICATE_MS = 30_000
+
+log = Logger()
+
+
+@attrs.define
+class _Health:
+    last_connected_at: int | None = None
+    last_error: str | None = None
+    duplicate_until: int = 0
+    verified: Document | None = None
+
+
+class HealthBook:
+    def __init__(self, home: Home, runtime: Runtime) -> None:
+        # Only the times outlive the broker. They are a convenience, so trouble with their file is passed over.
+        self._path = home.network / "agentbridge.connected.json"
+        self._runtime = runtime
+        self._entries: dict[str, _Health] = {}
+        self._saving = DeferredLock()
+
+    async def load(self) -> None:
+        with contextlib.suppress(OSError, ValueError, InvalidInput):
+            saved = structure(orjson.loads(await self._runtime.in_thread(self._path.read_bytes)), Document)
+            self._entries = {id: _Health(structure(time, int)) for id, time in saved.items()} | self._entries
+
+    async def flush(self) -> None:
+        async with self._saving:
+            pass
+
+    def connected(self, pc: Identity) -> None:
+        log.info("Connected to {pc}", pc=pc.name)
+        self._of(pc).last_error = None
+        self._note_time(pc)
+
+    def disconnected(self, pc: Identity, problem: str) -> None:
+        self.failed(pc, problem)
+        self._note_time(pc)
+
+    def failed(self, pc: Identity, problem: str) -> None:
+        """A PC that stays away is logged once, not at every dial."""
+        if problem != self._of(pc).last_error:
+            log.warn("{pc}: {problem}", pc=pc.name, problem=problem)
+        self._of(pc).last_error = problem
+
+    def duplicated(self, pc: Identity, problem: str) -> None:
+        self.failed(pc, problem)
+        self._of(pc).duplicate_until = self._runtime.now() + _DUPLICATE_MS
+
+    def verified(self, pc: Identity, round_trip_ms: float) -> None:
+        self._of(pc).verified = {"lastVerifiedAt": self._runtime.now(), "roundTripMs": round_trip_ms}
+
+    def forget(self, pc: Identity) -> None:
+        self._entries.pop(pc.id, None)
+
+    def describe(self, pc: Identity, connected: bool) -> Document:
+        health, now = self._of(pc), self._runtime.now()
+        duplicate = health.duplicate_until > now
+        facts = {
+            "health": health.verified,
+            "lastConnectedAt": now if connected else health.last_connected_at,
+            "lastError": health.last_error if duplicate or not connected else None,
+            "duplicate": duplicate,
+        }
+        return {"connected": connected, **{key: value for key, value in facts.items() if value}}
+
+    def _of(self, pc: Identity) -> _Health:
+        return self._entries.setdefault(pc.id, _Health())
+
+    def _note_time(self, pc: Identity) -> None:
+        self._of(pc).last_connected_at = self._runtime.now()
+        if not self._saving.waiting:
+            spawn(self._save())
+
+    async def _save(self) -> None:
+        async with self._saving:
+            times = {id: each.last_connected_at for id, each in self._entries.items() if each.last_connected_at}
+            with contextlib.suppress(OSError):
+                await self._runtime.in_thread(replace_file, self._path, orjson.dumps(times))

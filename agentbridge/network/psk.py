@@ -1,0 +1,87 @@
+"""TLS 1.3 with a pre-shared key. pyOpenSSL has no public way to it, so every private name that we use is here."""
+
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+from cryptography.hazmat.bindings.openssl.binding import Binding
+from OpenSSL import SSL
+
+from agentbridge.errors import BridgeError
+from agentbridge.wire.codes import digest_of
+
+_binding = Binding()
+_ffi: Any = _binding.ffi
+_lib: Any = _binding.lib
+_NEEDED = ("SSL_CTX_set_psk_server_callback", "SSL_CTX_set_psk_client_callback", "SSL_session_reused")
+
+
+def require_support() -> None:
+    if not all(hasattr(_lib, name) for name in _NEEDED) or not hasattr(_new_context(), "_context"):
+        raise BridgeError("The installed pyOpenSSL and cryptography lack TLS-PSK. Reinstall agent-bridge.")
+
+
+class Session:
+    """One end of one TLS connection, in memory. It has its own context, so its callback knows whose key it is."""
+
+    def __init__(self, context: SSL.Context, callback: object) -> None:
+        self.tls = SSL.Connection(context)
+        # OpenSSL calls this for as long as the connection lives, and cffi would free it.
+        self._callback = callback
+        self._offered: list[str] = []
+
+    @classmethod
+    def initiator(cls, key: str) -> "Session":
+        def offer(_ssl: Any, _hint: Any, identity: Any, _identity_room: int, psk: Any, _psk_room: int) -> int:
+            name = digest_of(key).encode() + b"\0"
+            _ffi.memmove(identity, name, len(name))
+            return _fill(psk, bytes.fromhex(key))
+
+        context = _new_context()
+        # Left alone, a client finishes the handshake with any server that shows a certificate. We trust none.
+        context.set_verify(SSL.VERIFY_PEER)
+        callback = _ffi.callback("unsigned int(SSL*, char*, char*, unsigned int, unsigned char*, unsigned int)", offer)
+        _lib.SSL_CTX_set_psk_client_callback(context._context, callback)
+        session = cls(context, callback)
+        session._offered.append(key)
+        session.tls.set_connect_state()
+        return session
+
+    @classmethod
+    def acceptor(cls, find_key: Callable[[str], str | None]) -> "Session":
+        offered: list[str] = []
+
+        def look_up(_ssl: Any, identity: Any, psk: Any, _room: int) -> int:
+            # A stranger gets a random key, so that an unknown identity looks like a wrong key.
+            offered[:] = [find_key(_ffi.string(identity).decode("latin-1")) or secrets.token_hex(32)]
+            return _fill(psk, bytes.fromhex(offered[0]))
+
+        context = _new_context()
+        callback = _ffi.callback("unsigned int(SSL*, char*, unsigned char*, unsigned int)", look_up)
+        _lib.SSL_CTX_set_psk_server_callback(context._context, callback)
+        session = cls(context, callback)
+        session._offered = offered
+        session.tls.set_accept_state()
+        return session
+
+    def proven_key(self) -> str | None:
+        """Once the handshake has finished: the key that both ends hold, unless it finished some other way."""
+        by_psk = _lib.SSL_session_reused(self.tls._ssl) and self.tls.get_peer_certificate() is None
+        return self._offered[0] if by_psk and self._offered else None
+
+
+def _new_context() -> SSL.Context:
+    context = SSL.Context(SSL.TLS_METHOD)
+    context.set_min_proto_version(SSL.TLS1_3_VERSION)
+    context.set_tls13_ciphersuites(b"TLS_AES_128_GCM_SHA256")
+    # A session ticket would let a revoked key back in, without our being asked for it.
+    context.set_options(SSL.OP_NO_TICKET)
+    context.set_session_cache_mode(SSL.SESS_CACHE_OFF)
+    # One call then encrypts a whole frame, and not just its first 16 KiB.
+    context.clear_mode(_lib.SSL_MODE_ENABLE_PARTIAL_WRITE)
+    return context
+
+
+def _fill(buffer: Any, key: bytes) -> int:
+    _ffi.memmove(buffer, key, len(key))
+    return len(key)

@@ -1,0 +1,94 @@
+"""The links that are up, and who wants to hear about them. Mail and transfers plug in here."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from twisted.internet.defer import Deferred, DeferredList
+
+from agentbridge.errors import BridgeError, NoAnswer, Refusal
+from agentbridge.network.health import HealthBook
+from agentbridge.network.link import Handler, Link
+from agentbridge.network.psk import Session
+from agentbridge.runtime import Runtime
+from agentbridge.wire import records
+from agentbridge.wire.framing import Frame
+from agentbridge.wire.records import Hello, Identity, Request
+from agentbridge.wire.schema import Document, clip, structure
+
+R = TypeVar("R", bound=Request)
+
+CAPABILITIES = (records.STREAM, records.STREAM_WINDOW, records.RECIPIENT_RECEIPTS, records.ADMISSION, records.MAIL)
+
+
+class Switchboard:
+    def __init__(self, runtime: Runtime, health: HealthBook) -> None:
+        # By instance id.
+        self.links: dict[str, Link] = {}
+        self.handlers: dict[str, Handler] = {}
+        self.on_up: list[Callable[[Link], object]] = []
+        self.on_down: list[Callable[[Link], object]] = []
+        self.snapshot: Callable[[], list[Document]] = list
+        self.bulk = True
+        self._runtime = runtime
+        self._health = health
+        self._connections: set[Link] = set()
+
+    def answer(self, record_type: str, kind: type[R], answer: Callable[[Link, R], Awaitable[Document]]) -> None:
+        """Register for a request that takes a `result`. Only the text of a `Refusal` crosses the link."""
+
+        async def respond(link: Link, request: R) -> None:
+            try:
+                fields = await answer(link, request)
+            except Refusal as refusal:
+                fields = {"error": clip(str(refusal), 4096)}
+            except BridgeError:
+                fields = {"error": "the other PC cannot store anything just now; run `agent-bridge doctor` there"}
+            link.send({"type": "result", "rid": request.rid, **fields})
+
+        def handle(link: Link, frame: Frame) -> Coroutine[Deferred[Any], Any, None]:
+            return respond(link, structure(frame.record, kind))
+
+        self.handlers[record_type] = handle
+
+    def new_link(self, session: Session) -> Link:
+        link = Link(session, self._runtime.clock)
+        self._connections.add(link)
+        link.on_closed.append(self._connections.discard)
+        return link
+
+    def greet(self, link: Link, own: Identity) -> None:
+        link.greet(own, [*CAPABILITIES, records.BULK] if self.bulk else CAPABILITIES, self.snapshot())
+
+    def bring_up(self, link: Link, hello: Hello) -> None:
+        """Open `link`, in place of any other to the same PC."""
+        if link.ended:
+            raise NoAnswer(link.ended)
+        self.drop(hello.id, "a new link replaced it")
+        link.open(hello, self.handlers, self._went_up)
+
+    def drop(self, id: str, reason: str) -> None:
+        if link := self.links.get(id):
+            link.close(reason)
+
+    async def drop_all(self, reason: str) -> None:
+        connected = [link.disconnected for link in self._connections if link.transport is not None]
+        for link in list(self._connections):
+            link.close(reason)
+        await DeferredList(connected)
+
+    def tick(self) -> None:
+        for link in list(self.links.values()):
+            link.tick()
+
+    def _went_up(self, link: Link) -> None:
+        self.links[link.pc.id] = link
+        link.on_closed.append(self._went_down)
+        self._health.connected(link.pc)
+        for notify in self.on_up:
+            notify(link)
+
+    def _went_down(self, link: Link) -> None:
+        del self.links[link.pc.id]
+        self._health.disconnected(link.pc, f"The link ended: {link.ended}.")
+        for notify in self.on_down:
+            notify(link)

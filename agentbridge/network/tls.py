@@ -1,0 +1,185 @@
+"""A TCP connection secured by a pre-shared key, with bounded buffers in both directions.
+
+Twisted's own TLS wrapper moves 16 KiB a call, which costs more than the encryption does.
+"""
+
+import contextlib
+import socket
+from collections import deque
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from OpenSSL import SSL
+from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IPushProducer
+from twisted.internet.protocol import Protocol, connectionDone
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from agentbridge import limits
+from agentbridge.network.psk import Session
+from agentbridge.wire.framing import Bytes
+
+_READ_BYTES = 512 * limits.KIB
+_HANDSHAKE_READ_BYTES = 16 * limits.KIB
+_TLS_RECORD_BYTES = 16 * limits.KIB
+# Mail waits behind whatever the kernel has taken and not sent, so it is given little.
+_KERNEL_BACKLOG_BYTES = 512 * limits.KIB
+
+
+@implementer(IPushProducer)
+class SecureProtocol(Protocol):
+    transport: Any
+
+    def __init__(self, session: Session) -> None:
+        # The key that the handshake proved. Nothing is written or believed before it is set.
+        self.key: str | None = None
+        # Why the connection ended, once it has.
+        self.ended: str | None = None
+        # Whether the other end broke off the handshake, as it does when it lacks the key.
+        self.rejected = False
+        self.congested = False
+        # Those who hold back while `congested`. Each is called when that may have changed.
+        self.writers: list[Callable[[], object]] = []
+        self.disconnected: Deferred[None] = Deferred()
+        self._session = session
+        self._tls = session.tls
+        self._unsent: deque[bytes] = deque()
+        self._unsent_bytes = 0
+        self._holds: set[Hashable] = set()
+
+    def secured(self) -> None:
+        raise NotImplementedError
+
+    def plaintext_received(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def closed(self, reason: str) -> None:
+        raise NotImplementedError
+
+    def write(self, parts: list[Bytes]) -> None:
+        if self.ended or self.key is None:
+            return
+        if not self.congested:
+            self._encrypt(parts)
+            return
+        self._unsent.append(b"".join(parts))
+        self._unsent_bytes += len(self._unsent[-1])
+        if self._unsent_bytes > limits.UNSENT_LINK_BYTES:
+            self.close("the other PC stopped reading")
+
+    def wake_writers(self) -> None:
+        # Whoever went first goes last the next time, so that transfers share the link.
+        self.writers = self.writers[1:] + self.writers[:1]
+        for wake in list(self.writers):
+            wake()
+
+    def hold(self, holder: Hashable) -> None:
+        """Stop reading from the socket until each holder has called `release`."""
+        if not self._holds and not self.ended:
+            self.transport.pauseProducing()
+        self._holds.add(holder)
+
+    def release(self, holder: Hashable) -> None:
+        if holder in self._holds:
+            self._holds.remove(holder)
+            if not self._holds and not self.ended:
+                self.transport.resumeProducing()
+
+    def close(self, reason: str, *, flush: bool = False) -> None:
+        """`flush` is for a last few words, which the kernel always has room for."""
+        if self.ended:
+            return
+        self.ended = reason
+        self._unsent.clear()
+        if self.transport is not None:
+            self.transport.unregisterProducer()
+            if flush and not self.congested:
+                self.transport.loseConnection()
+            else:
+                self.transport.abortConnection()
+        self.congested = False
+        self.closed(reason)
+        self.wake_writers()
+
+    def connectionMade(self) -> None:
+        if self.ended:
+            self.transport.abortConnection()
+            return
+        self.transport.bufferSize = _HANDSHAKE_READ_BYTES
+        self.transport.registerProducer(self, True)
+        # Some systems refuse options on a socket that the other end has already reset.
+        with contextlib.suppress(OSError):
+            self.transport.setTcpNoDelay(True)
+            self.transport.setTcpKeepAlive(True)
+            if option := getattr(socket, "TCP_NOTSENT_LOWAT", None):
+                self.transport.getHandle().setsockopt(socket.IPPROTO_TCP, option, _KERNEL_BACKLOG_BYTES)
+        self._shake_hands()
+
+    def dataReceived(self, data: bytes) -> None:
+        if self.ended:
+            return
+        self._tls.bio_write(data)
+        if self.key is None:
+            self._shake_hands()
+        while self.key is not None and not self.ended:
+            try:
+                plaintext = self._tls.recv(_TLS_RECORD_BYTES)
+            except SSL.WantReadError:
+                return
+            except SSL.ZeroReturnError:
+                self.close("the other PC closed the connection")
+            except SSL.Error:
+                self.close("data was altered on its way here")
+            else:
+                self.plaintext_received(plaintext)
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.transport = None
+        self.close("the connection was closed")
+        self.disconnected.callback(None)
+
+    def pauseProducing(self) -> None:
+        self.congested = True
+
+    def resumeProducing(self) -> None:
+        self.congested = False
+        while self._unsent and not self.congested:
+            self._unsent_bytes -= len(self._unsent[0])
+            self._encrypt([self._unsent.popleft()])
+        self.wake_writers()
+
+    def stopProducing(self) -> None:
+        """`connectionLost` follows, and does the work."""
+
+    def _shake_hands(self) -> None:
+        try:
+            self._tls.do_handshake()
+        except SSL.WantReadError:
+            self._flush()
+            return
+        except SSL.Error as error:
+            self._flush()
+            self.rejected = "alert" in str(error) and "protocol version" not in str(error)
+            self.close("the TLS handshake failed", flush=True)
+            return
+        self._flush()
+        self.key = self._session.proven_key()
+        if self.key is None:
+            self.close("the TLS handshake did not use the key")
+        else:
+            self.transport.bufferSize = _READ_BYTES
+            self.transport.SEND_LIMIT = limits.RECORD_BYTES
+            self.secured()
+
+    def _encrypt(self, parts: list[Bytes]) -> None:
+        size = sum(map(self._tls.send, parts))
+        self._flush(size + size // 64 + 64 * len(parts))
+
+    def _flush(self, expected: int = _HANDSHAKE_READ_BYTES) -> None:
+        with contextlib.suppress(SSL.WantReadError):
+            while True:
+                ciphertext = self._tls.bio_read(expected)
+                self.transport.write(ciphertext)
+                if len(ciphertext) < expected:
+                    return

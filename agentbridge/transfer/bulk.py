@@ -1,0 +1,151 @@
+"""The bulk dialect, between two of our brokers: a paged manifest, and many raw pieces to a frame."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from weakref import WeakKeyDictionary
+
+import attrs
+from twisted.internet.interfaces import IReactorTime
+
+from agentbridge import limits
+from agentbridge.errors import Refusal
+from agentbridge.network.link import Link
+from agentbridge.transfer.channel import Call, Reply
+from agentbridge.transfer.digests import Blake3Tally
+from agentbridge.transfer.outlet import Parcel
+from agentbridge.transfer.producer import Resume
+from agentbridge.transfer.receiving import Receiving
+from agentbridge.transfer.workshop import Workshop
+from agentbridge.wire import pieces, refusals
+from agentbridge.wire.files import PAGE_ENTRIES, Data, ManifestPage
+from agentbridge.wire.manifest import BULK_BOUNDS, Manifest
+from agentbridge.wire.pieces import Piece
+from agentbridge.wire.records import BULK
+from agentbridge.wire.schema import Document
+
+# At three bytes a character, a page still fits in a record.
+_PAGE_CHARACTERS = 512 * limits.KIB
+
+_SMALLEST_WINDOW = 512 * limits.KIB
+_FIRST_WINDOW = 2 * limits.MIB
+_LARGEST_WINDOW = 24 * limits.MIB
+_LARGEST_FRAME = limits.MIB
+# How much longer than its best an answer may take before the window shrinks. Mail waits about this long too.
+_QUEUEING_SECONDS = 0.08
+# What a file costs the receiver in memory, whatever its size.
+_FILE_BYTES = 256
+
+
+@attrs.define
+class _Draft:
+    """The pages of a manifest that have come so far."""
+
+    manifest: Manifest = attrs.Factory(lambda: Manifest([], []))
+    characters: int = 0
+    idle_ticks: int = 0
+
+
+class BulkDialect:
+    tally = Blake3Tally
+
+    def __init__(self, shop: Workshop, receiving: Receiving) -> None:
+        self._channel = shop.channel
+        self._clock = shop.runtime.clock
+        self._receiving = receiving
+        self._drafts: dict[tuple[Link, str], _Draft] = {}
+        self._windows: WeakKeyDictionary[Link, _TimedWindow] = WeakKeyDictionary()
+        shop.channel.serve("agentbridge-offer", ManifestPage, self._on_page, BULK)
+        shop.channel.serve("agentbridge-data", Data, self._on_data, BULK)
+
+    async def offer(self, link: Link, id: str, parties: Document, manifest: Manifest) -> Resume | None:
+        for start, end in _pages(manifest.paths):
+            page = {"start": start, "paths": manifest.paths[start:end], "sizes": manifest.sizes[start:end]}
+            fields = {**parties, **page, "last": end == len(manifest.paths)}
+            answer, published = await self._channel.request(link, id, "agentbridge-offer", fields)
+        if answer.status == "completed":
+            return None
+        offsets = dict(zip(answer.entries or [], answer.offsets or [], strict=False))
+        return Resume(bytes(published) or bytes(len(manifest.paths)), offsets)
+
+    def encode(self, batch: list[Piece]) -> list[Parcel]:
+        size, files = sum([len(piece.data) for piece in batch]), sum([bool(piece.seal) for piece in batch])
+        return [Parcel("agentbridge-data", {"pieces": len(batch)}, pieces.pack(batch), size, files)]
+
+    def window(self, link: Link) -> "_TimedWindow":
+        """One for the link, since its transfers queue in the same places."""
+        return self._windows.setdefault(link, _TimedWindow(self._clock))
+
+    def tick(self) -> None:
+        for key, draft in list(self._drafts.items()):
+            draft.idle_ticks += 1
+            if key[0].ended or draft.idle_ticks > limits.IDLE_TRANSFER_SECONDS:
+                del self._drafts[key]
+
+    async def _on_page(self, call: Call, page: ManifestPage) -> Reply | None:
+        key = (call.link, call.id)
+        draft = self._drafts.pop(key, None)
+        self._receiving.admit(call, page.from_, page.to)
+        if not page.start:
+            draft = _Draft()
+        if draft is None or page.start != len(draft.manifest.paths):
+            raise Refusal(refusals.IN_PROGRESS)
+        draft.manifest.paths.extend(page.paths)
+        draft.manifest.sizes.extend(page.sizes)
+        draft.characters += sum(map(len, page.paths))
+        draft.idle_ticks = 0
+        if len(draft.manifest.paths) > BULK_BOUNDS.entries or draft.characters > limits.BULK_MANIFEST_CHARACTERS:
+            raise Refusal(refusals.MANIFEST_TOO_LARGE)
+        if not page.last:
+            if len(self._drafts) >= limits.ACTIVE_TRANSFERS:
+                raise Refusal(refusals.TOO_MANY)
+            self._drafts[key] = draft
+            return None
+        resume = await self._receiving.offer(call, page.from_, page.to, draft.manifest, BULK_BOUNDS, self.tally)
+        if resume is None:
+            return Reply({"status": "completed"})
+        data = {"status": "running", "entries": list(resume.offsets), "offsets": list(resume.offsets.values())}
+        return Reply(data, [resume.published] if 1 in resume.published else [])
+
+    def _on_data(self, call: Call, data: Data) -> Awaitable[Reply | None]:
+        return self._receiving.write(call, pieces.unpack(data.pieces, call.attachment))
+
+
+def _pages(paths: list[str]) -> Iterator[tuple[int, int]]:
+    start = 0
+    while start < len(paths):
+        count = PAGE_ENTRIES
+        while sum(map(len, paths[start : start + count])) > _PAGE_CHARACTERS:
+            count //= 2
+        yield start, min(start + count, len(paths))
+        start += count
+
+
+class _TimedWindow:
+    """Grows while answers come about as soon as they ever have, and shrinks once data is only queueing.
+
+    That fills a fast link and a long one, without putting seconds of data ahead of mail on a slow one.
+    """
+
+    def __init__(self, clock: IReactorTime) -> None:
+        self._clock = clock
+        self._size = _FIRST_WINDOW
+        self._open = 0
+        self._quickest = float("inf")
+
+    @property
+    def appetite(self) -> int:
+        return min(max(self._size // 8, limits.CHUNK_BYTES), _LARGEST_FRAME)
+
+    def admit(self, parcel: Parcel) -> Callable[[], None] | None:
+        if self._open >= self._size:
+            return None
+        cost, sent = parcel.bytes + parcel.files * _FILE_BYTES, self._clock.seconds()
+        self._open += cost
+
+        def answered() -> None:
+            self._open -= cost
+            took = max(0, self._clock.seconds() - sent)
+            self._quickest = min(self._quickest, took)
+            change = cost if took < self._quickest + _QUEUEING_SECONDS else -cost // 2
+            self._size = min(max(self._size + change, _SMALLEST_WINDOW), _LARGEST_WINDOW)
+
+        return answered

@@ -1,0 +1,179 @@
+"""Small transfers that appear all at once: within this PC, and the one-record `files` of the oldest brokers."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import pybase64
+from twisted.internet.defer import Deferred, succeed
+from twisted.internet.interfaces import IPushProducer
+
+from agentbridge import limits
+from agentbridge.errors import BridgeError, Refusal
+from agentbridge.mail.presence import Session
+from agentbridge.network.link import Link
+from agentbridge.system.files import make_private_folder, sync
+from agentbridge.system.folders import Folders
+from agentbridge.transfer.channel import RemoteRefusal
+from agentbridge.transfer.consumer import Consumer
+from agentbridge.transfer.digests import Sha256Tally
+from agentbridge.transfer.faults import Fault, as_fault
+from agentbridge.transfer.producer import Producer, Reader, Resume
+from agentbridge.transfer.receiving import require_publishable
+from agentbridge.transfer.record import Transfer
+from agentbridge.transfer.selection import Selection
+from agentbridge.transfer.staging import Staging
+from agentbridge.transfer.survey import Survey, survey
+from agentbridge.transfer.workshop import Workshop
+from agentbridge.wire import refusals
+from agentbridge.wire.files import Files, decode_base64
+from agentbridge.wire.manifest import BUNDLE_BOUNDS, FOLDER, Manifest
+from agentbridge.wire.pieces import Piece
+from agentbridge.wire.schema import Document, clip
+
+
+class Bundles:
+    def __init__(self, shop: Workshop) -> None:
+        self._shop = shop
+        self._arriving: set[str] = set()
+        shop.switchboard.answer("files", Files, self._on_files)
+
+    async def deliver(self, sender: Session, recipient: Session, selection: Selection) -> Document:
+        """To a peer on this PC."""
+        shop = self._shop
+        advice = "A peer on this PC can read the files where they are, so send it their path instead."
+        try:
+            found, skipped = await shop.runtime.in_thread(
+                survey, selection, shop.home, limits.BULK_ENTRIES, lambda: True
+            )
+            _require_small(found.manifest, f"Within one PC, a transfer holds {_LIMITS}. {advice}")
+            transfer = shop.new_transfer(str(uuid.uuid4()), "receive", None, recipient.sender, sender.sender)
+            delivery = await self._publish(transfer, found.manifest, self._producer(found).pour)
+        except (Refusal, OSError) as error:
+            raise BridgeError(as_fault(error).local) from None
+        return {**delivery, "skipped": skipped} if skipped else delivery
+
+    async def send(self, link: Link, transfer: Transfer, parties: Document, found: Survey) -> None:
+        """To a broker without file-stream-v1."""
+        _require_small(found.manifest, f"The broker on {link.pc.name} is old, and takes {_LIMITS}. Update it there.")
+        collector = _Collector(found.manifest)
+        await self._producer(found).pour(collector)
+        repeat, transfer.dispatched = transfer.dispatched, True
+        await self._shop.history.save(transfer)
+        try:
+            bundle = {"id": transfer.id, **parties, "entries": collector.entries}
+            if (await link.request({"type": "files", "transfer": bundle})).transfer is None:
+                raise Refusal("it gave no word on the files")
+        except Refusal as refusal:
+            if type(refusal) is not Refusal:
+                raise
+            if not (repeat and str(refusal) == refusals.ALREADY_RECEIVED):
+                transfer.dispatched = repeat
+                raise RemoteRefusal(str(refusal)) from None
+
+    async def _on_files(self, link: Link, record: Files) -> Document:
+        bundle = record.transfer
+        link.require_advertised(bundle.from_)
+        recipient = self._shop.presence.sessions.get(bundle.to)
+        if recipient is None:
+            raise Refusal(refusals.RECIPIENT_OFFLINE)
+        manifest, pieces = Manifest([entry.path for entry in bundle.entries], []), []
+        for index, entry in enumerate(bundle.entries):
+            data = decode_base64(entry.data or "") if entry.kind == "file" else b""
+            if data is None:
+                raise Refusal(refusals.BAD_CHUNK)
+            manifest.sizes.append(len(data) if entry.kind == "file" else FOLDER)
+            if entry.kind == "file":
+                starts = range(0, len(data), limits.CHUNK_BYTES)
+                pieces += [Piece(index, at, data[at : at + limits.CHUNK_BYTES], b"", None) for at in starts]
+                pieces.append(Piece(index, len(data), b"", b"", bytes.fromhex(entry.sha256 or "")))
+        if manifest.bytes > min(limits.BUNDLE_BYTES, self._shop.node.settings.max_transfer_bytes):
+            raise Refusal(refusals.TOO_LARGE)
+        transfer = self._shop.new_transfer(bundle.id, "receive", link.pc, recipient.sender, bundle.from_)
+        try:
+            delivery = await self._publish(transfer, manifest, lambda consumer: consumer.write(pieces))
+        except OSError as error:
+            raise as_fault(error) from None
+        return {"transfer": {**delivery, "inbox": clip(delivery["inbox"], 1024)}}
+
+    def _producer(self, found: Survey) -> Producer:
+        return Producer(Reader(found, Resume.nothing(found.manifest), Sha256Tally), self._shop.runtime)
+
+    async def _publish(
+        self, transfer: Transfer, manifest: Manifest, fill: Callable[[Consumer], Awaitable[None]]
+    ) -> Document:
+        """The engine publishes into a folder beside the parts, which then moves into the inbox whole."""
+        shop, key = self._shop, transfer.id.lower()
+        folder, inbox = shop.history.folder(transfer), shop.home.inbox / transfer.id
+        if key in self._arriving or key in shop.history.transfers or key in shop.history.foreign:
+            raise Refusal(refusals.ALREADY_RECEIVED)
+        staging = Staging(folder, folder / "whole", manifest, Sha256Tally)
+
+        def prepare() -> Resume:
+            require_publishable(manifest, BUNDLE_BOUNDS, str(inbox))
+            # A crash may have left an earlier try.
+            shutil.rmtree(folder, ignore_errors=True)
+            shop.history.make_folder(transfer)
+            return staging.recover()
+
+        self._arriving.add(key)
+        try:
+            consumer = Consumer(
+                staging, await shop.runtime.in_thread(prepare), shop.space, shop.runtime, lambda *_: None
+            )
+            try:
+                await fill(consumer)
+            finally:
+                await consumer.close(Refusal(refusals.FAILED))
+            await shop.runtime.in_thread(_move, folder / "whole", inbox)
+            transfer.total_bytes, transfer.total_files = manifest.bytes, manifest.files
+            shop.ledger.add(transfer)
+            await shop.ledger.end(transfer, "completed")
+        finally:
+            await shop.runtime.in_thread(shutil.rmtree, folder, ignore_errors=True)
+            self._arriving.remove(key)
+        return {"id": transfer.id, "inbox": str(inbox), "files": manifest.files, "bytes": manifest.bytes}
+
+
+_LIMITS = f"at most 1 MiB in {BUNDLE_BOUNDS.entries} files and folders, {BUNDLE_BOUNDS.components} levels deep"
+
+
+def _require_small(manifest: Manifest, explanation: str) -> None:
+    too_many = len(manifest.paths) > BUNDLE_BOUNDS.entries or manifest.components > BUNDLE_BOUNDS.components
+    if too_many or manifest.bytes > limits.BUNDLE_BYTES:
+        raise Fault(refusals.TOO_LARGE, explanation)
+
+
+def _move(tree: Path, inbox: Path) -> None:
+    make_private_folder(inbox.parent)
+    with Folders() as folders:
+        descriptor, name = folders.locate(str(inbox.parent), inbox.name)
+        os.rename(tree, name, dst_dir_fd=descriptor)
+    sync([], [inbox.parent])
+
+
+class _Collector:
+    """A consumer that gathers pieces into the entries of a `files` record."""
+
+    appetite = limits.BUNDLE_BYTES
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.entries = [{"kind": "directory", "path": path} for path in manifest.paths]
+        self._content = bytearray()
+
+    def registerProducer(self, producer: IPushProducer, streaming: bool) -> None:
+        """A bundle fits in memory, so nothing is ever paused."""
+
+    def unregisterProducer(self) -> None:
+        pass
+
+    def write(self, data: list[Piece]) -> Deferred[None]:
+        for piece in data:
+            self._content += piece.data
+            if piece.seal:
+                content = {"data": pybase64.b64encode_as_string(self._content), "sha256": piece.seal.hex()}
+                self.entries[piece.entry] |= {"kind": "file", **content}
+                self._content.clear()
+        return succeed(None)

@@ -1,0 +1,136 @@
+"""The requests, responses and heartbeats of `file-stream` records, which every streaming dialect rides on."""
+
+import uuid
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import attrs
+from twisted.internet.defer import Deferred, fail
+
+from agentbridge import limits
+from agentbridge.errors import BridgeError, NoAnswer, ProtocolError, Refusal
+from agentbridge.network.link import Link
+from agentbridge.network.switchboard import Switchboard
+from agentbridge.transfer.faults import as_fault
+from agentbridge.wire import refusals
+from agentbridge.wire.files import Answer, Envelope, Response
+from agentbridge.wire.framing import Bytes, Frame
+from agentbridge.wire.records import STREAM
+from agentbridge.wire.schema import Document, clip, structure
+
+T = TypeVar("T")
+
+_PATIENT_BEATS = limits.STREAM_ANSWER_SECONDS // limits.HEARTBEAT_SECONDS
+
+
+class Call(NamedTuple):
+    """What comes with a request besides its fields."""
+
+    link: Link
+    id: str
+    attachment: memoryview
+
+
+class Reply(NamedTuple):
+    data: Document
+    attachment: Sequence[Bytes] = ()
+
+
+class Answered(NamedTuple):
+    data: Answer
+    attachment: memoryview
+
+
+class RemoteRefusal(Refusal):
+    """The other PC's own words."""
+
+
+@attrs.define
+class _Open:
+    answer: Deferred[Answered]
+    silent_beats: int = 0
+
+
+class _Operation(NamedTuple):
+    capability: str
+    kind: type[Any]
+    perform: Callable[[Call, Any], Awaitable[Reply | None]]
+
+
+class Channel:
+    def __init__(self, switchboard: Switchboard) -> None:
+        self._operations: dict[str, _Operation] = {}
+        # Both by link, transfer id and rid.
+        self._open: dict[tuple[Link, str, str], _Open] = {}
+        self._answering: set[tuple[Link, str, str]] = set()
+        switchboard.handlers["file-stream"] = self._on_record
+        switchboard.on_down.append(self._on_down)
+
+    def serve(
+        self, op: str, kind: type[T], perform: Callable[[Call, T], Awaitable[Reply | None]], capability: str = STREAM
+    ) -> None:
+        self._operations[op] = _Operation(capability, kind, perform)
+
+    def request(
+        self, link: Link, id: str, op: str, fields: Document | None = None, attachment: Sequence[Bytes] = ()
+    ) -> Deferred[Answered]:
+        if link.ended:
+            return fail(NoAnswer(refusals.LINK_CLOSED))
+        rid = str(uuid.uuid4())
+        self._open[link, id, rid] = request = _Open(Deferred())
+        _send(link, {"kind": "request", "id": id, "rid": rid, "op": op, **(fields or {})}, attachment)
+        return request.answer
+
+    def beat(self) -> None:
+        """One timer serves every request, in both directions."""
+        for link, id, rid in list(self._answering):
+            _send(link, {"kind": "heartbeat", "id": id, "rid": rid})
+        for key, request in list(self._open.items()):
+            request.silent_beats += 1
+            if request.silent_beats > _PATIENT_BEATS and key in self._open:
+                del self._open[key]
+                request.answer.errback(NoAnswer(refusals.TIMED_OUT))
+
+    def _on_record(self, link: Link, frame: Frame) -> Coroutine[Deferred[Any], Any, None] | None:
+        payload = frame.record.get("payload")
+        envelope = structure(payload, Envelope, "payload")
+        key = (link, envelope.id, envelope.rid)
+        if envelope.kind == "request":
+            operation = self._operations.get(envelope.op or "")
+            if operation is None or not link.speaks(operation.capability):
+                raise ProtocolError("a file request is of a kind that was not agreed")
+            call = Call(link, envelope.id, frame.attachment)
+            return self._respond(key, operation.perform(call, structure(payload, operation.kind, "payload")))
+        if envelope.kind == "heartbeat":
+            if key in self._open:
+                self._open[key].silent_beats = 0
+            return None
+        response = structure(payload, Response, "payload")
+        if request := self._open.pop(key, None):
+            if response.error:
+                request.answer.errback(RemoteRefusal(response.error))
+            else:
+                request.answer.callback(Answered(response.data, frame.attachment))
+        return None
+
+    async def _respond(self, key: tuple[Link, str, str], work: Awaitable[Reply | None]) -> None:
+        link, id, rid = key
+        response = {"kind": "response", "id": id, "rid": rid}
+        self._answering.add(key)
+        try:
+            data, attachment = await work or Reply({})
+            _send(link, {**response, "data": data}, attachment)
+        except Exception as error:
+            _send(link, {**response, "data": {}, "error": clip(str(as_fault(error)), limits.STREAM_ERROR_UNITS)})
+            if not isinstance(error, (BridgeError, OSError)):
+                raise
+        finally:
+            self._answering.discard(key)
+
+    def _on_down(self, link: Link) -> None:
+        for key in [key for key in self._open if key[0] is link]:
+            self._open.pop(key).answer.errback(NoAnswer(refusals.LINK_CLOSED))
+
+
+def _send(link: Link, payload: Document, attachment: Sequence[Bytes] = ()) -> None:
+    link.send({"type": "file-stream", "payload": payload}, attachment)

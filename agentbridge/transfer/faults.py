@@ -1,0 +1,38 @@
+"""Why a transfer failed, in two wordings: the other PC is never told a local path."""
+
+import errno
+
+from agentbridge.errors import BridgeError, Refusal
+from agentbridge.text import one_line
+from agentbridge.wire import refusals
+
+_ADVICE = {
+    refusals.FETCH_FORBIDDEN: "Its owner can allow a folder with network.fetchRoots. Links are never followed.",
+    refusals.TOO_LARGE: "Raise network.maxTransferBytes on both PCs, or send less.",
+    refusals.NO_SPACE: "Free some space there, then try again.",
+}
+
+
+class Fault(Refusal):
+    def __init__(self, public: str, local: str) -> None:
+        super().__init__(one_line(public))
+        self.local = one_line(local)
+
+
+def as_fault(error: Exception) -> Fault:
+    if isinstance(error, Fault):
+        return error
+    if isinstance(error, Refusal):
+        return Fault(str(error), str(error))
+    if isinstance(error, OSError):
+        public = f"{errno.errorcode.get(error.errno or 0, 'EIO')}: {error.strerror}"
+        advice = " Free some space, then send it again." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        return Fault(public, f"{public}{f' ({error.filename})' if error.filename else ''}.{advice}")
+    local = str(error) if isinstance(error, BridgeError) else "The broker hit a fault of its own. See its log."
+    return Fault("the other PC could not go on; see `agent-bridge transfers` there", local)
+
+
+def reported_by(peer: str, text: str) -> Fault:
+    """For the words that another PC refused or gave up with."""
+    pc = peer.partition("/")[0]
+    return Fault(text, f"{pc} says: {text}. {_ADVICE.get(text, '')}".rstrip())

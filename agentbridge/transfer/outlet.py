@@ -1,0 +1,103 @@
+"""Where a Producer's pieces go when the receiver is on another PC. It pauses for the socket and for the window."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from twisted.internet.defer import Deferred, gatherResults
+from twisted.internet.interfaces import IConsumer, IPushProducer
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from agentbridge.network.link import Link
+from agentbridge.transfer.channel import Channel
+from agentbridge.wire.framing import Bytes
+from agentbridge.wire.pieces import Piece
+from agentbridge.wire.schema import Document
+
+
+class Parcel(NamedTuple):
+    """One request, and the progress that its response means."""
+
+    op: str
+    fields: Document
+    attachment: Sequence[Bytes]
+    bytes: int
+    files: int
+
+
+class Window(Protocol):
+    """How much may be unanswered."""
+
+    @property
+    def appetite(self) -> int: ...
+
+    def admit(self, parcel: Parcel) -> Callable[[], None] | None:
+        """If there is room: take it, and return what to call on the answer."""
+
+
+@implementer(IConsumer)
+class Outlet:
+    def __init__(
+        self,
+        channel: Channel,
+        link: Link,
+        id: str,
+        encode: Callable[[list[Piece]], list[Parcel]],
+        window: Window,
+        on_progress: Callable[[int, int], object],
+    ) -> None:
+        self._channel = channel
+        self._link = link
+        self._id = id
+        self._encode = encode
+        self._window = window
+        self._on_progress = on_progress
+        self._producer: IPushProducer | None = None
+        self._waiting: deque[tuple[Parcel, Deferred[None]]] = deque()
+
+    @property
+    def appetite(self) -> int:
+        return self._window.appetite
+
+    def registerProducer(self, producer: Any, streaming: bool) -> None:
+        self._producer = producer
+        self._link.writers.append(self._pump)
+
+    def unregisterProducer(self) -> None:
+        if self._producer is not None:
+            self._producer = None
+            self._link.writers.remove(self._pump)
+            self._waiting.clear()
+
+    def write(self, data: Any) -> Deferred[None]:  # type: ignore[override]
+        """Takes a list of pieces."""
+        parcels: list[tuple[Parcel, Deferred[None]]] = [(parcel, Deferred()) for parcel in self._encode(data)]
+        answered = gatherResults([done for _, done in parcels], consumeErrors=True)
+        self._waiting += parcels
+        self._pump()
+        return answered.addCallbacks(lambda _: None, lambda failure: failure.value.subFailure)
+
+    def _pump(self) -> None:
+        while self._waiting and not self._link.congested and (answered := self._window.admit(self._waiting[0][0])):
+            (op, fields, attachment, size, files), done = self._waiting.popleft()
+            request = self._channel.request(self._link, self._id, op, fields, attachment)
+            request.addBoth(self._on_answer, answered, size, files, done)
+        if self._producer is not None:
+            if self._waiting:
+                self._producer.pauseProducing()
+            else:
+                self._producer.resumeProducing()
+
+    def _on_answer(
+        self, answer: object, answered: Callable[[], None], size: int, files: int, done: Deferred[None]
+    ) -> None:
+        answered()
+        if isinstance(answer, Failure):
+            done.errback(answer)
+        else:
+            if self._producer is not None:
+                self._on_progress(size, files)
+            done.callback(None)
+        # The window may be shared by all of the link's transfers.
+        self._link.wake_writers()

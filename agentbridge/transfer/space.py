@@ -1,0 +1,26 @@
+"""Free disk space, less what running transfers have been promised."""
+
+import shutil
+from pathlib import Path
+
+from agentbridge import limits
+from agentbridge.transfer.faults import Fault
+from agentbridge.wire import refusals
+
+# A file's last block, its directory entries and its journal record.
+ENTRY_BYTES = 4608
+
+
+class Space:
+    def __init__(self, home: Path) -> None:
+        # What each transfer has yet to write. Only the reactor changes this.
+        self.reserved: dict[object, int] = {}
+        self._home = home
+
+    def require(self, more: int = 0) -> None:
+        """Blocks. One part in a thousand is for the journal and the file system's own records."""
+        needed = (sum(self.reserved.copy().values()) + more) * 1001 // 1000 + limits.FREE_SPACE_FLOOR
+        free = shutil.disk_usage(self._home).free
+        if free < needed:
+            local = f"The disk has {free:,} bytes free, and transfers need {needed:,}."
+            raise Fault(refusals.NO_SPACE, f"{local} Free some space, then have it sent again.")

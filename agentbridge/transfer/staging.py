@@ -1,0 +1,178 @@
+"""What the receiver does on disk. All of this blocks.
+
+A file grows as `<index>.part` beside the journal. A batch of pieces then goes through these steps, in this order:
+
+    write -> journal the chunks -> sync -> verify from disk -> link into the inbox -> journal that -> sync -> unlink
+
+Only then is it acknowledged. Whichever step a crash interrupts, the disk says what happened to each file:
+
+    a part with a second link      it is in the inbox
+    any other part                 it is good as far as it matches the journal
+    no part, and journalled        it was published, even if it has since been moved away
+"""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from agentbridge import limits
+from agentbridge.system import files
+from agentbridge.system.folders import Folders, Place, open_to_read
+from agentbridge.transfer import journal
+from agentbridge.transfer.digests import Tally
+from agentbridge.transfer.faults import Fault
+from agentbridge.transfer.producer import Resume
+from agentbridge.wire import refusals
+from agentbridge.wire.manifest import FOLDER, Manifest
+from agentbridge.wire.pieces import Piece
+
+_PART = re.compile(r"(0|[1-9][0-9]*)\.part")
+_VERIFY_BYTES = 2 * limits.MIB
+
+
+class Written(NamedTuple):
+    """A piece that is in its part, without its data."""
+
+    entry: int
+    end: int
+    mark: bytes
+    seal: bytes | None
+
+
+def discard_parts(folder: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        for name in filter(_PART.fullmatch, os.listdir(folder)):
+            os.unlink(folder / name)
+
+
+class Staging:
+    def __init__(self, folder: Path, destination: Path, manifest: Manifest, tally: type[Tally]) -> None:
+        self.manifest = manifest
+        self.folder = str(folder)
+        self._journal = os.path.join(folder, "journal")
+        self._destination = str(destination)
+        self._tally = tally
+
+    def recover(self) -> Resume:
+        """Make the folders, and find out what is safely here. This is how a new transfer starts, too."""
+        sizes = self.manifest.sizes
+        recalled = journal.recall(self._journal)
+        parts = [int(match[1]) for name in os.listdir(self.folder) if (match := _PART.fullmatch(name))]
+        parts = [entry for entry in parts if entry < len(sizes) and sizes[entry] != FOLDER]
+        linked = {entry for entry in parts if os.lstat(self._part(entry)).st_nlink > 1}
+        offsets = {entry: self._recheck(entry, recalled.marks[entry]) for entry in parts if entry not in linked}
+        journal.append(self._journal, [(entry, journal.PUBLISHED, bytes(32)) for entry in linked])
+        # A crash of the broker alone leaves things that look written and are not yet on disk.
+        touched = {self.folder, *self._make_folders(), *(self._target(entry)[0] for entry in linked)}
+        files.sync([self._journal, *map(self._part, offsets)], touched)
+        for entry in linked:
+            os.unlink(self._part(entry))
+        published = bytearray(len(sizes))
+        for entry in linked | (recalled.published - offsets.keys()):
+            if entry < len(sizes) and sizes[entry] != FOLDER:
+                published[entry] = 1
+        return Resume(published, {entry: offset for entry, offset in offsets.items() if offset})
+
+    def write(self, pieces: list[Piece]) -> list[Written]:
+        written = []
+        start = 0
+        while start < len(pieces):
+            end = start + 1
+            while end < len(pieces) and pieces[end].entry == pieces[start].entry:
+                end += 1
+            written += self._write_run(pieces[start:end])
+            start = end
+        return written
+
+    def commit(self, written: list[Written]) -> None:
+        seals = {each.entry: each.seal for each in written if each.seal}
+        # A file that is published before it is acknowledged has no need of its last marks.
+        marks = [(entry, end, mark) for entry, end, mark, _ in written if entry not in seals]
+        parts = [self._part(entry) for entry in {each.entry for each in written}]
+        if marks:
+            journal.append(self._journal, marks)
+        begun = any(each.end <= limits.CHUNK_BYTES for each in written)
+        files.sync([*parts, self._journal] if marks else parts, [self.folder] if begun else [])
+        if not seals:
+            return
+        touched: set[str] = set()
+        with Folders() as folders:
+            for entry, seal in seals.items():
+                self._publish(folders, entry, seal, touched)
+        journal.append(self._journal, [(entry, journal.PUBLISHED, seal) for entry, seal in seals.items()])
+        files.sync([self._journal], touched)
+        for entry in seals:
+            os.unlink(self._part(entry))
+
+    def _write_run(self, run: list[Piece]) -> list[Written]:
+        """Pieces that follow one another in one file."""
+        entry, start = run[0].entry, run[0].offset
+        descriptor = files.open_private(self._part(entry), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        try:
+            length = sum([files.write_all(descriptor, piece.data) for piece in run])
+            if length >= limits.CHUNK_BYTES:
+                files.start_write_back(descriptor, start, length)
+        finally:
+            os.close(descriptor)
+        return [Written(entry, offset + len(data), mark, seal) for _, offset, data, mark, seal in run]
+
+    def _publish(self, folders: Folders, entry: int, seal: bytes, touched: set[str]) -> None:
+        part, size = self._part(entry), self.manifest.sizes[entry]
+        if self._digest((None, part), size) != seal:
+            local = f"{self.manifest.paths[entry]} did not match its checksum on disk. Have it sent again."
+            raise Fault(refusals.BAD_FILE, local)
+        folder, name = self._target(entry)
+        place = folders.locate(folder, name, made=touched)
+        touched.add(folder)
+        try:
+            # Unlike a rename, a link never replaces what is there.
+            os.link(part, place[1], dst_dir_fd=place[0])
+        except FileExistsError:
+            # It is ours if only its journal record was lost.
+            if self._digest(place, size) != seal:
+                local = f"Another file is in the way of {folder}/{name}. Have it sent again."
+                raise Fault(refusals.DESTINATION_EXISTS, local) from None
+
+    def _digest(self, place: Place, size: int) -> bytes:
+        tally = self._tally(parallel=size > _VERIFY_BYTES)
+        descriptor = open_to_read(place)
+        try:
+            # One byte more than is due shows a file that is too long, with no further call.
+            while size >= 0:
+                wanted = min(size + 1, _VERIFY_BYTES)
+                data = os.read(descriptor, wanted)
+                tally.add(data)
+                size = size - wanted if len(data) == wanted else -1
+        finally:
+            os.close(descriptor)
+        return tally.digest()
+
+    def _recheck(self, entry: int, marks: dict[int, bytes]) -> int:
+        """Cut a part back to the last chunk that matches the journal."""
+        tally, good = self._tally(), 0
+        with open(self._part(entry), "r+b", opener=files.open_private) as file:
+            while chunk := file.read(min(limits.CHUNK_BYTES, self.manifest.sizes[entry] - good)):
+                if marks.get(good + len(chunk)) != tally.mark(chunk):
+                    break
+                good += len(chunk)
+            file.truncate(good)
+        return good
+
+    def _make_folders(self) -> set[str]:
+        """Gives the folders whose entries must be synced."""
+        wanted = [path for path, size in zip(self.manifest.paths, self.manifest.sizes, strict=True) if size == FOLDER]
+        touched = {os.path.dirname(self._destination)}
+        with Folders() as folders:
+            folders.locate(self._destination, "", made=touched)
+            for path in wanted:
+                folders.locate(f"{self._destination}/{path}", "", made=touched)
+        return touched
+
+    def _part(self, entry: int) -> str:
+        return f"{self.folder}{os.sep}{entry}.part"
+
+    def _target(self, entry: int) -> tuple[str, str]:
+        folder, _, name = f"{self._destination}/{self.manifest.paths[entry]}".rpartition("/")
+        return folder, name

@@ -1,0 +1,145 @@
+"""The records that carry files: the one-record bundle, file-stream-v1, and the bulk dialect's additions to it."""
+
+from typing import Annotated, Any, Literal
+
+import attrs
+import pybase64
+
+from agentbridge import limits
+from agentbridge.wire.manifest import FOLDER
+from agentbridge.wire.records import Request, Sender
+from agentbridge.wire.schema import Hex64, Items, Name, Text, Uuid, Whole
+
+Status = Literal["queued", "preparing", "running", "paused", "completed", "cancelled", "failed"]
+Kind = Literal["file", "directory"]
+# A lone surrogate is kept, so that it fails the transfer instead of naming another file.
+WirePath = Annotated[str, Text(1, limits.PATH_UNITS, verbatim=True)]
+Index = Annotated[int, Whole(0, limits.STREAM_ENTRIES - 1)]
+
+PAGE_ENTRIES = 4096
+FRAME_PIECES = 1024
+
+
+def decode_base64(text: str) -> bytes | None:
+    """None unless `text` is canonical."""
+    try:
+        data = pybase64.b64decode(text, validate=True)
+    except ValueError:
+        return None
+    # Only the last group can have a second spelling.
+    last_group = pybase64.b64encode_as_string(data[max(0, len(text) // 4 * 3 - 3) :])
+    return data if not len(text) % 4 and last_group == text[-4:] else None
+
+
+@attrs.frozen
+class BundleEntry:
+    kind: Kind = attrs.field()
+    path: WirePath
+    data: Annotated[str, Text(0, 1_398_104)] | None = None
+    sha256: Hex64 | None = None
+
+    @kind.validator
+    def _has_content(self, _field: Any, kind: str) -> None:
+        if kind == "file" and None in (self.data, self.sha256):
+            raise ValueError("must have data and sha256")
+
+
+@attrs.frozen
+class Bundle:
+    id: Uuid
+    to: Name
+    from_: Sender
+    entries: Annotated[list[BundleEntry], Items(1, limits.BUNDLE_ENTRIES)]
+
+
+@attrs.frozen
+class Files(Request):
+    transfer: Bundle
+
+
+@attrs.frozen
+class Envelope:
+    kind: Literal["request", "response", "heartbeat"]
+    id: Uuid
+    rid: Uuid
+    op: str | None = None
+
+
+@attrs.frozen
+class Answer:
+    offsets: Annotated[list[int], Items(0, limits.STREAM_ENTRIES)] | None = None
+    status: Status | None = None
+    # In the bulk dialect: the entries that `offsets` are for.
+    entries: Annotated[list[int], Items(0, limits.STREAM_ENTRIES)] | None = None
+
+
+@attrs.frozen
+class Response:
+    data: Answer = Answer()
+    error: Annotated[str, Text(0, limits.STREAM_ERROR_UNITS)] = ""
+
+
+@attrs.frozen
+class Entry:
+    path: WirePath
+    kind: Kind
+    size: int
+
+
+@attrs.frozen
+class Offer:
+    from_: Sender
+    to: Name
+    entries: Annotated[list[Entry], Items(1, limits.STREAM_ENTRIES)]
+
+
+@attrs.frozen
+class Chunk:
+    index: Index
+    offset: int
+    data: Annotated[str, Text(0, 349_528, verbatim=True)]
+    sha256: Hex64
+
+
+@attrs.frozen
+class FinishFile:
+    index: Index
+    sha256: Hex64
+
+
+@attrs.frozen
+class NoFields:
+    pass
+
+
+@attrs.frozen
+class Abort:
+    error: Annotated[str, Text(1, limits.STREAM_ERROR_UNITS)]
+
+
+@attrs.frozen
+class Fetch:
+    from_: Sender
+    source: Name
+    paths: Annotated[list[WirePath], Items(1, limits.STREAM_ENTRIES)]
+
+
+@attrs.frozen
+class ManifestPage:
+    from_: Sender
+    to: Name
+    # The index of the page's first entry.
+    start: int
+    last: bool
+    paths: Annotated[list[WirePath], Items(1, PAGE_ENTRIES)]
+    sizes: Annotated[list[Annotated[int, Whole(FOLDER)]], Items(1, PAGE_ENTRIES)] = attrs.field()
+
+    @sizes.validator
+    def _one_for_each_path(self, _field: Any, sizes: list[int]) -> None:
+        if len(sizes) != len(self.paths):
+            raise ValueError("must have a size for each path")
+
+
+@attrs.frozen
+class Data:
+    pieces: Annotated[int, Whole(1, FRAME_PIECES)]

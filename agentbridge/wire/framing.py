@@ -1,0 +1,108 @@
+"""Cutting a byte stream into records.
+
+A record is a line of JSON. Between two brokers that speak the bulk dialect it may instead be a binary frame: a zero
+byte, the lengths of a JSON record and of its attachment, and then both. No line starts with a zero byte.
+"""
+
+import json
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+
+from agentbridge import limits
+from agentbridge.errors import ProtocolError
+from agentbridge.wire.schema import Document
+
+Bytes = bytes | bytearray | memoryview
+
+_HEADER = struct.Struct("!xII")
+
+
+class Frame(NamedTuple):
+    record: Document
+    attachment: memoryview
+    size: int
+
+
+def encode(record: Document, attachment: Sequence[Bytes] = ()) -> list[Bytes]:
+    """The parts to write, one after the other."""
+    if not attachment:
+        return [orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)]
+    text = orjson.dumps(record)
+    return [_HEADER.pack(len(text), sum(map(len, attachment))) + text, *attachment]
+
+
+def parse(text: Bytes) -> Document:
+    try:
+        try:
+            record = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            # orjson refuses the lone surrogates that Node writes where it cuts a string.
+            record = json.loads(str(text, "utf-8"), parse_constant=_refuse_constant)
+    except (ValueError, RecursionError):
+        raise ProtocolError("a record is not JSON") from None
+    if type(record) is not dict:
+        raise ProtocolError("a record is not an object")
+    return record
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+class Deframer:
+    """Each byte is searched and copied a fixed number of times, however the stream is cut up."""
+
+    def __init__(self, longest: int = limits.RECORD_BYTES) -> None:
+        self.longest = longest
+        self.binary = False
+        self._buffer = bytearray()
+        self._searched = 0
+        # The binary frame that is arriving: the length of its record, its memory, and the part still to be filled.
+        self._record_length = 0
+        self._frame = self._unfilled = memoryview(b"")
+
+    def feed(self, data: Bytes) -> None:
+        if not self._unfilled:
+            self._buffer += data
+            return
+        fits = min(len(data), len(self._unfilled))
+        self._unfilled[:fits] = data[:fits]
+        self._unfilled = self._unfilled[fits:]
+        self._buffer += data[fits:]
+
+    def next(self) -> Frame | None:
+        """The next whole record, if it has arrived."""
+        if not self._frame and self.binary and self._buffer.startswith(b"\0"):
+            if len(self._buffer) < _HEADER.size:
+                return None
+            self._start_frame()
+        if not self._frame:
+            return self._next_line()
+        if self._unfilled:
+            return None
+        frame, self._frame, self._unfilled = self._frame, memoryview(b""), memoryview(b"")
+        return Frame(parse(frame[: self._record_length]), frame[self._record_length :], len(frame))
+
+    def _start_frame(self) -> None:
+        self._record_length, attached = _HEADER.unpack_from(self._buffer)
+        if not self._record_length or self._record_length + attached > self.longest:
+            raise ProtocolError("a frame has a bad length")
+        self._frame = self._unfilled = memoryview(bytearray(self._record_length + attached))
+        arrived = self._buffer[_HEADER.size : _HEADER.size + len(self._frame)]
+        del self._buffer[: _HEADER.size + len(arrived)]
+        self.feed(arrived)
+
+    def _next_line(self) -> Frame | None:
+        end = self._buffer.find(b"\n", self._searched)
+        if (len(self._buffer) if end < 0 else end) > self.longest:
+            raise ProtocolError("a record is too long")
+        if end < 0:
+            self._searched = len(self._buffer)
+            return None
+        line = self._buffer[:end]
+        del self._buffer[: end + 1]
+        self._searched = 0
+        return Frame(parse(line), memoryview(b""), end)

@@ -1,0 +1,80 @@
+"""What a transfer holds, and which names every system can store."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+import attrs
+
+from agentbridge import limits
+from agentbridge.errors import Refusal
+from agentbridge.wire import refusals
+from agentbridge.wire.schema import utf16_length
+
+# In place of a size.
+FOLDER = -1
+
+_NAME_BYTES = 255
+_FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\.|$)", re.IGNORECASE)
+
+
+class Bounds(NamedTuple):
+    entries: int
+    components: int
+
+
+BUNDLE_BOUNDS = Bounds(limits.BUNDLE_ENTRIES, limits.STREAM_COMPONENTS)
+STREAM_BOUNDS = Bounds(limits.STREAM_ENTRIES, limits.STREAM_COMPONENTS)
+BULK_BOUNDS = Bounds(limits.BULK_ENTRIES, limits.BULK_COMPONENTS)
+
+
+@attrs.frozen
+class Manifest:
+    """Two plain lists, since half a million objects would take several times the memory."""
+
+    paths: list[str]
+    sizes: list[int]
+
+    @property
+    def files(self) -> int:
+        return len(self.sizes) - self.sizes.count(FOLDER)
+
+    @property
+    def bytes(self) -> int:
+        return sum(self.sizes) + self.sizes.count(FOLDER)
+
+    @property
+    def components(self) -> int:
+        return max(path.count("/") for path in self.paths) + 1
+
+    def check(self, bounds: Bounds) -> None:
+        """Refuse what could not be published, whole, on any system."""
+        folders = {"", *(path for path, size in zip(self.paths, self.sizes, strict=True) if size == FOLDER)}
+        if self.components > bounds.components or len(set(map(alias, self.paths))) < len(self.paths):
+            raise Refusal(refusals.UNSAFE_PATH)
+        for path in self.paths:
+            parent, _, name = path.rpartition("/")
+            if name_fault(name) or path[0] == "/" or utf16_length(path) > limits.PATH_UNITS:
+                raise Refusal(refusals.UNSAFE_PATH)
+            if parent not in folders:
+                raise Refusal(refusals.MISSING_PARENT)
+
+
+def name_fault(name: str) -> str | None:
+    """What makes `name` unfit to be a component of a path, as the end of a sentence."""
+    if not name or name[-1] in ". ":
+        return "has a name that ends in a dot or a space"
+    if _FORBIDDEN.search(name):
+        return "has a character in its name that Windows forbids"
+    if _DEVICE.match(name):
+        return "has the name of a Windows device"
+    try:
+        return f"has a name of over {_NAME_BYTES} bytes" if len(name.encode()) > _NAME_BYTES else None
+    except UnicodeEncodeError:
+        return "has a name that is not valid Unicode"
+
+
+def alias(path: str) -> str:
+    """Paths with the same alias are one file on macOS or Windows."""
+    return path.lower() if path.isascii() else unicodedata.normalize("NFD", unicodedata.normalize("NFD", path).lower())
