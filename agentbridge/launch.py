@@ -25,9 +25,7 @@ def connect_or_start(home: Home) -> Client:
         return Client(home)
     try:
         make_private_folder(home.path)
-        with FileLock(home.path / "agentbridge.starting", timeout=_START_SECONDS):
-            with contextlib.suppress(NotRunning):
-                return Client(home)
+        with FileLock(home.path / "agentbridge.starting", timeout=_START_SECONDS, mode=0o600):
             return _start(home)
     except Timeout:
         raise _too_slow(home) from None
@@ -38,15 +36,17 @@ def connect_or_start(home: Home) -> Client:
 def _start(home: Home) -> Client:
     deadline = time.monotonic() + _START_SECONDS
     command = [sys.executable, "-P", "-m", "agentbridge", "run", "--home", str(home.path)]
+    process = None
     with tempfile.TemporaryFile() as complaints:
-        process = start_detached(command, home.path, complaints)
-        # Reaps the broker if it ends before we do.
-        threading.Thread(target=process.wait, daemon=True).start()
         while time.monotonic() < deadline:
             with contextlib.suppress(NotRunning):
                 return Client(home)
-            # Losing the lock to a broker that twistd is just starting is no failure.
-            if process.returncode is not None and not is_locked(home):
+            # A broker that holds the home in silence is starting or stopping, and either is worth waiting for.
+            if process is None and not is_locked(home):
+                process = start_detached(command, home.path, complaints)
+                # Reaps the broker if it ends before we do.
+                threading.Thread(target=process.wait, daemon=True).start()
+            elif process and process.returncode is not None and not is_locked(home):
                 complaints.seek(0)
                 said = complaints.read().decode(errors="replace").strip()
                 raise BridgeError(said or f"The broker ended as soon as it started. See {home.log}.")
@@ -57,7 +57,7 @@ def _start(home: Home) -> Client:
 def is_locked(home: Home) -> bool:
     """Whether a broker holds the home, which it does from before it answers until it has quite stopped."""
     try:
-        with FileLock(home.lock, blocking=False):
+        with FileLock(home.lock, mode=0o600, blocking=False):
             return False
     except Timeout:
         return True

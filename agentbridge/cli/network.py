@@ -107,8 +107,7 @@ def _save_without_broker(home: Home, changes: Document) -> Document:
     from agentbridge.system.interfaces import lan_addresses
     from agentbridge.wire.schema import unstructure
 
-    # Only a broker may create the key store.
-    pairings = KeyStore.open(home).pairings if home.keys.exists() else []
+    pairings = KeyStore.open(home).pairings
     saved = config.save_network(home.config, changes, keep_name=bool(pairings))
     return {
         "enabled": False,

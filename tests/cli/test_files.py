@@ -1,0 +1,114 @@
+"""Files between two real brokers, through the commands."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from agentbridge import limits
+from tests.cli.shared import NEEDS_POSIX, CommandCase, PairedCase, Terminal
+from tests.support.processes import PATIENCE_SECONDS, eventually, paired_processes, scratch_folder
+
+
+def write_tree(folder, contents):
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def read_tree(folder):
+    files = [path for path in Path(folder).rglob("*") if path.is_file()]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+class FileTests(PairedCase):
+    def received(self, id):
+        return read_tree(self.desk.client().transfer(id, wait=PATIENCE_SECONDS)["inbox"])
+
+    def test_a_source_tree_without_what_is_ignored(self):
+        kept = {"app/.gitignore": b"build/\n", "app/src/é.py": b"pass\n", "app/empty": b""}
+        write_tree(self.folder, {**kept, "app/build/out": b"1", "app/.git/HEAD": b"2", "app/run.log": b"3"})
+        options = ["--gitignore", "--exclude", "*.log"]
+        final = self.laptop.json("send-files", "desk/console", ".", *options, cwd=self.folder / "app")
+        self.assertEqual((final["status"], final["files"]), ("completed", 3))
+        self.assertEqual(self.received(final["id"]), kept)
+        self.assertRegex(self.output_of(self.desk, "transfers"), rf"{final['id']} +from laptop/console +completed")
+        self.assertIn("too late", self.output_of(self.laptop, "cancel", final["id"]))
+
+    def test_a_link_refuses_the_transfer_unless_it_is_skipped(self):
+        write_tree(self.folder, {"app/real": b"1"})
+        (self.folder / "app" / "shortcut").symlink_to("real")
+        refused = self.laptop.run("send-files", "desk/console", self.folder / "app")
+        self.assertEqual(refused.returncode, 1)
+        self.assertRegex(refused.stderr, "shortcut.*skip.unsafe")
+        shown = self.output_of(self.laptop, "send-files", "desk/console", self.folder / "app", "--skip-unsafe")
+        self.assertRegex(shown, r"^Sent 1 file \(1 B\) to desk/console\.\nLeft out:\n  .*shortcut")
+
+    test_a_link_refuses_the_transfer_unless_it_is_skipped.skip = NEEDS_POSIX
+
+    def test_a_peer_on_this_pc_gets_a_copy(self):
+        write_tree(self.folder, {"note": b"hello"})
+        self.desk.client("neighbour")
+        copied = self.desk.json("send-files", "neighbour", self.folder / "note")
+        self.assertEqual(read_tree(copied["inbox"]), {"note": b"hello"})
+
+    def test_no_wait(self):
+        write_tree(self.folder, {"note": b"hello"})
+        started = self.laptop.json("send-files", "desk/console", self.folder / "note", "--no-wait")
+        self.assertEqual(started["status"], "queued")
+        self.assertEqual(self.laptop.client().transfer(started["id"], wait=PATIENCE_SECONDS)["status"], "completed")
+
+    def test_fetching_needs_a_root(self):
+        write_tree(self.folder, {"note": b"hello"})
+        fetch = ["fetch-files", "laptop/console", self.folder / "note"]
+        refused = self.desk.run(*fetch, "--json")
+        self.assertEqual((refused.returncode, json.loads(refused.stdout)["status"]), (1, "failed"))
+        self.addCleanup(self.laptop.call, "configure", changes={"fetchRoots": []})
+        self.laptop.json("configure", "--fetch-root", self.folder)
+        self.assertEqual(read_tree(self.desk.json(*fetch)["inbox"]), {"note": b"hello"})
+
+    def test_clean_asks_first_and_spares_the_inbox_unless_told(self):
+        write_tree(self.folder, {"note": b"hello"})
+        inbox = self.desk.home / "inbox" / self.laptop.json("send-files", "desk/console", self.folder / "note")["id"]
+        eventually(self.desk.client().inbox)
+        self.assertIn("Nothing older than 30 days", self.output_of(self.desk, "clean"))
+        everything = ["clean", "--older-than", "0"]
+        self.assertFalse(self.desk.json(*everything, "--inbox", input="n\n")["deleted"])
+        self.desk.json(*everything, "--yes")
+        self.assertTrue(inbox.exists())
+        self.assertTrue(self.desk.json(*everything, "--inbox", input="y\n")["deleted"])
+        self.assertFalse(inbox.exists())
+        self.assertNotEqual(self.desk.client().inbox(), [])
+
+
+class InterruptionTests(CommandCase):
+    skip = NEEDS_POSIX
+
+    def test_a_transfer_outlives_the_command_and_both_brokers(self):
+        desk, laptop = paired_processes(self)
+        source = scratch_folder(self) / "data"
+        source.write_bytes(os.urandom(2 * limits.MIB))
+        # A frozen receiver holds both transfers open for as long as the test needs.
+        desk.process.send_signal(signal.SIGSTOP)
+
+        terminal = Terminal(self, laptop, "send-files", "desk/console", source)
+        terminal.expect("left")
+        terminal.process.send_signal(signal.SIGINT)
+        (abandoned,) = laptop.client().transfers()
+        terminal.expect(f"goes on in the background. To end it, run `agent-bridge cancel {abandoned['id']}`")
+        self.assertEqual(terminal.process.wait(PATIENCE_SECONDS), 1)
+        self.assertEqual(laptop.json("cancel", abandoned["id"]), {"id": abandoned["id"], "cancelled": True})
+
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        waiting = self.spawn(laptop, "send-files", "desk/console", source, "--json", **pipes)
+        eventually(lambda: len(laptop.call("transfers")["transfers"]) == 2)
+        desk.kill()
+        self.assertIn("waiting for", waiting.stderr.readline())
+        laptop.kill()
+        self.assertIn("Paused: waiting for the broker to start again.\n", waiting.stderr)
+        desk.start()
+        laptop.start()
+        final = json.loads(waiting.communicate(timeout=PATIENCE_SECONDS)[0])
+        self.assertEqual((waiting.returncode, final["status"]), (0, "completed"))
+        self.assertEqual(read_tree(desk.home / "inbox" / final["id"]), {"data": source.read_bytes()})

@@ -1,0 +1,79 @@
+"""Settings and pairings, through the commands."""
+
+import json
+import textwrap
+
+from agentbridge import limits
+from tests.cli.shared import NEEDS_POSIX, CommandCase, PairedCase, Terminal
+from tests.support.processes import BrokerProcess, eventually, scratch_folder
+
+
+class ConfigureTests(CommandCase):
+    def test_saves_without_a_broker(self):
+        pc, shared = BrokerProcess(self, "desk"), scratch_folder(self)
+        home = pc.home / "new"
+        options = ["--enable", "--name", " study ", "--max-transfer-bytes", "20 gib", "--fetch-root", "."]
+        shown = pc.json("configure", "--home", home, *options, cwd=shared)
+        saved = {"enabled": True, "name": "study", "maxTransferBytes": 20 * limits.GIB, "fetchRoots": [str(shared)]}
+        self.assertEqual(json.loads((home / "config.json").read_text()), {"network": saved})
+        self.assertEqual((shown["enabled"], shown["config"]), (False, shown["config"] | saved))
+        self.assertEqual([path.name for path in home.iterdir()], ["config.json"])
+        self.assertEqual(pc.json("configure", "--home", home, "--no-fetch")["config"]["fetchRoots"], [])
+
+    def test_bad_values_name_their_option(self):
+        pc = BrokerProcess(self, "desk")
+        for option, value in {"--port": "99999", "--max-transfer-bytes": "lots", "--fetch-root": "nowhere"}.items():
+            self.assertIn(option, self.failure_of(pc, "configure", option, value, status=2)["error"])
+
+
+class LifeOfAPairingTests(CommandCase):
+    skip = NEEDS_POSIX
+
+    def test_link_move_and_unlink(self):
+        desk, laptop = BrokerProcess(self, "desk").start(), BrokerProcess(self, "laptop").start()
+        address = f"127.0.0.1:{desk.port}"
+
+        invitation = self.output_of(desk, "pair")
+        self.assertIn(f"agent-bridge link {address}", invitation)
+        groups = invitation.splitlines()[0].removeprefix("Pairing code: ").lower().split("-")
+        identity = desk.call("network")["identity"]
+        self.assertEqual(laptop.json("pair", *groups, address), identity)
+        self.assertRegex(self.output_of(laptop, "network"), rf"desk +connected +{address} +{identity['id']}")
+        self.assertRegex(self.output_of(laptop, "verify", "Desk"), r"(?s)answered in [\d.]+ ms.*desk/console")
+        self.assertIn("Unlink", self.failure_of(desk, "configure", "--name", "study")["error"])
+
+        desk.kill()
+        self.assertIn("Unlink", self.failure_of(desk, "configure", "--name", "study")["error"])
+        self.assertEqual([pc["name"] for pc in desk.json("configure", "--port", "0")["paired"]], ["laptop"])
+        eventually(lambda: laptop.call("network")["paired"][0].get("lastError"))
+        self.assertRegex(self.output_of(laptop, "network"), r"desk +down, last connected .*\n  Last error: ")
+        address = f"127.0.0.1:{desk.start().port}"
+        self.assertEqual(laptop.json("relink", "desk", address), identity)
+
+        for paste in (self.paste_on_a_terminal, self.paste_into_a_pipe):
+            self.assertEqual(laptop.json("unlink", "desk"), {"removed": True})
+            desk.call("unlink", pc="laptop")
+            paste(laptop, address, textwrap.wrap(desk.call("pair")["code"], 80, break_on_hyphens=False))
+            self.assertTrue(laptop.call("network")["paired"][0]["connected"])
+
+    def paste_on_a_terminal(self, pc, address, lines):
+        terminal = Terminal(self, pc, "link", address)
+        terminal.expect("Code from the other PC")
+        terminal.type("\n".join(lines) + "\n")
+        terminal.expect("Paired with desk")
+
+    def paste_into_a_pipe(self, pc, address, lines):
+        pc.json("link", address, "-", input='\ufeff"' + "\r\n".join(lines) + '"\r\n', encoding="utf-8")
+
+
+class MistakeTests(PairedCase):
+    def test_no_code(self):
+        self.assertIn("agent-bridge pair", self.failure_of(self.laptop, "link", "127.0.0.1")["error"])
+
+    def test_a_code_in_the_wrong_place_is_not_repeated(self):
+        code = self.desk.call("pair")["shortCode"]
+        self.assertNotIn(code, self.failure_of(self.laptop, "pair", code, status=2)["error"])
+        self.assertNotIn(code, self.failure_of(self.laptop, "link", code, f"127.0.0.1:{self.desk.port}")["error"])
+
+    def test_an_unknown_pc(self):
+        self.assertIn("nowhere", self.failure_of(self.laptop, "verify", "nowhere")["error"])
