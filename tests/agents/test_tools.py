@@ -1,0 +1,126 @@
+"""The eight tools, through the SDK's client. Each test tells a longer story, because processes are slow to start."""
+
+import json
+import re
+from pathlib import Path
+
+from twisted.trial.unittest import SynchronousTestCase
+
+from agentbridge.agents import catalog
+from agentbridge.errors import InvalidInput
+from tests.agents.sessions import SdkSession, text_of
+from tests.support.processes import BrokerProcess, eventually, paired_processes, scratch_folder
+
+UUID = r"[0-9a-f-]{36}"
+
+
+def bodies(text):
+    return [body for _, body in re.findall(r"<(peer-message-\w+) .*>\n([\s\S]*?)\n</\1>", text)]
+
+
+class CatalogTests(SynchronousTestCase):
+    def test_only_looking_is_read_only(self):
+        tools = catalog.listing()
+        self.assertEqual([t.name for t in tools if t.annotations.read_only_hint], ["peers", "network_status"])
+        self.assertEqual(
+            [t.name for t in tools if t.annotations.open_world_hint], ["send", "send_files", "fetch_files"]
+        )
+        self.assertEqual([t.name for t in tools if t.annotations.destructive_hint], ["cancel_transfer"])
+
+    def test_fits_claude_codes_cap_on_descriptions(self):
+        self.assertLess(max(map(len, [catalog.INSTRUCTIONS, *(t.description for t in catalog.listing())])), 2048)
+
+    def test_untidy_arguments(self):
+        call = catalog.parse("send", {"to": " a ", "message": " b ", "reply_to": " AB\n", "conversation_id": ""})
+        self.assertEqual((call.to, call.message, call.reply_to, call.conversation_id), ("a", " b ", "ab", None))
+        self.assertEqual(catalog.parse("inbox", {"limit": None, "mark_read": "false"}), catalog.Inbox(mark_read=False))
+
+    def test_wrong_arguments(self):
+        for tool, arguments, words in [
+            ("send", {"to": "a"}, "message: Field required"),
+            ("send", {"to": "a", "message": "b", "replyTo": "c"}, "takes to, message, reply_to"),
+            ("send", {"to": "a", "message": "x" * 200_001}, "at most 200000"),
+            ("fetch_files", {"from": "a", "paths": []}, "paths: "),
+            ("pair", {}, "The tools are peers"),
+        ]:
+            self.assertIn(words, str(self.assertRaises(InvalidInput, catalog.parse, tool, arguments)))
+
+
+class ToolTests(SynchronousTestCase):
+    def test_two_agents_on_paired_pcs(self):
+        shared = scratch_folder(self)
+        desk, laptop = paired_processes(self, fetchRoots=[str(shared)])
+        claude = SdkSession(self, desk.home, "--name", "ann", client="claude-code")
+        codex = SdkSession(self, laptop.home, "--name", "bob", client="codex-mcp-client", folder=shared, mode="legacy")
+        self.assertEqual(list(claude.tools()), list(catalog.TOOLS))
+        eventually(lambda: "laptop/bob" in claude.call("peers"))
+        self.assertIn(f'- laptop/bob: codex, cannot be woken, in "{shared}"', claude.call("peers"))
+        self.assertEqual(json.loads(claude.call("network_status"))["paired"][0]["name"], "laptop")
+
+        waiting = codex.begin("wait_for_message", **{"from": "claude"})
+        receipt = claude.call("send", to="laptop/bob", message="Ready?")
+        question = re.match(rf"Message ({UUID}) is delivered", receipt)[1]
+        self.assertIn(f'from="desk/ann" agent="claude" id="{question}"', text_of(waiting.result()))
+        self.assertIn("is read", claude.call("wait_for_message", read_receipt_of=question))
+        codex.call("send", to="desk/ann", message="Unrelated")
+        codex.call("send", to="desk/ann", message="Yes", reply_to=question)
+        answer = claude.call("wait_for_message", reply_to=question)
+        self.assertEqual(bodies(answer), ["Yes"])
+        self.assertTrue(answer.endswith("You have 1 unread message: call `inbox`."))
+        self.assertEqual(json.loads(claude.call("network_status"))["unreadMessages"], 1)
+
+        for name in ("kept.txt", "left.log"):
+            (claude.folder / name).write_text(name)
+        transfer = json.loads(claude.call("send_files", to="laptop/bob", paths=["."], exclude=["*.log"]))["id"]
+        self.assertEqual(desk.call("transfer", id=transfer, wait=30)["status"], "completed")
+        inbox = laptop.call("transfer", id=transfer, wait=30)["inbox"]
+        self.assertIn(inbox, codex.call("wait_for_message"))
+        self.assertEqual([path.name for path in Path(inbox).rglob("*.*")], ["kept.txt"])
+        self.assertIs(json.loads(claude.call("cancel_transfer", id=transfer.upper()))["cancelled"], False)
+        (shared / "wanted.txt").write_text("wanted")
+        fetch = json.loads(claude.call("fetch_files", paths=["wanted.txt"], **{"from": "laptop/bob"}))["id"]
+        self.assertEqual(Path(desk.call("transfer", id=fetch, wait=30)["inbox"], "wanted.txt").read_text(), "wanted")
+
+        self.assertIn("is stored", claude.call("send", to="laptop/carol", message="Later"))
+        self.assertIn("nowhere", claude.refusal("send", to="nowhere/bob", message="Hello"))
+        codex.close()
+        laptop.kill()
+        eventually(lambda: not desk.call("network")["paired"][0]["connected"])
+        queued = re.match(rf"Message ({UUID}) is queued", claude.call("send", to="laptop/bob", message="Asleep?"))[1]
+        self.assertIs(json.loads(claude.call("cancel_transfer", id=queued))["cancelled"], True)
+
+    def test_reading(self):
+        broker = BrokerProcess(self, "desk").start()
+        console = broker.client()
+        agent = SdkSession(self, broker.home)
+        name = re.match(r"You are (\S+)\. Mail does not wake you", agent.call("peers"))[1]
+        self.assertEqual(agent.call("wait_for_message", timeout_sec=0.01), "No message has come yet.")
+
+        console.send(name, "Quiet", conversation="a:ack")
+        for number in range(3):
+            console.send(name, str(number))
+        self.assertEqual(bodies(agent.call("inbox", mark_read=False)), ["0", "1", "2"])
+        self.assertEqual(bodies(agent.call("wait_for_message")), ["0"])
+        both = [agent.begin("inbox", limit=1) for _ in range(2)]
+        self.assertEqual(sorted(bodies(text_of(call.result())) for call in both), [["1"], ["2"]])
+        self.assertIn("include_quiet", agent.call("inbox"))
+        self.assertEqual(bodies(agent.call("inbox", include_quiet=True)), ["Quiet"])
+
+        long = "".join(f"{number} \U0001f600\n" for number in range(3000))
+        sent = console.send(name, long)
+        agent.call("inbox", id=sent["id"], offset=len(long) - 1)
+        pages = [agent.call("wait_for_message")]
+        while rest := re.search(r"call `inbox` with (\{.*\})", pages[-1]):
+            self.assertEqual(console.sent(sent["id"])[0]["state"], "delivered")
+            # A model that only calls `inbox` again gets the next part too.
+            pages.append(agent.call("inbox", **json.loads(rest[1]) if len(pages) % 2 else {}))
+        self.assertEqual("".join(bodies("\n".join(pages))), long)
+        self.assertLess(max(len(page.encode()) for page in pages), 10_000)
+        self.assertEqual(agent.call("inbox"), "No unread messages.")
+
+        with broker.client("other-one", cwd=agent.folder):
+            console.send("other-one", "Left behind")
+            self.assertIn("only your own", agent.refusal("inbox", mailbox="other-one"))
+        self.assertIn('mailbox "other-one"', agent.call("wait_for_message"))
+        self.assertEqual(bodies(agent.call("inbox", mailbox="other-one")), ["Left behind"])
+        self.assertEqual(agent.call("inbox", mailbox="other-one"), "No unread messages.")
