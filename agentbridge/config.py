@@ -16,7 +16,6 @@ from agentbridge.system.files import make_private_folder, replace_file
 from agentbridge.wire.names import name_from
 from agentbridge.wire.schema import NAME, Document, Items, Rule, Text, Whole, structure, unstructure
 
-DEFAULT_PORT = 48148
 DEFAULT_DASHBOARD_PORT = 4777
 FORMAT = 1
 
@@ -58,7 +57,7 @@ class NetworkSettings:
     enabled: bool = False
     name: Annotated[str, _Name()] = attrs.Factory(default_name)
     bind: Annotated[str, _Address()] = "127.0.0.1"
-    port: _Port = DEFAULT_PORT
+    port: _Port = limits.DEFAULT_PORT
     discovery: bool = False
     max_transfer_bytes: Annotated[int, Whole(1)] = limits.TRANSFER_BYTES
     fetch_roots: Annotated[list[Annotated[str, _Folder()]], Items(0, 128)] = attrs.Factory(list)

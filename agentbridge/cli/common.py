@@ -90,7 +90,7 @@ def shared_options(function: Callable[..., None]) -> Callable[..., None]:
         metavar="DIR",
         expose_value=False,
         callback=_remember,
-        help="The broker's folder.  [default: $AGENT_BRIDGE_HOME or ~/.agent-bridge]",
+        help="The broker's folder, if not ~/.agent-bridge.  [env: AGENT_BRIDGE_HOME]",
     )
     return json_option(home_option(function))
 
@@ -112,6 +112,7 @@ def standard(function: Callable[..., None]) -> Callable[..., None]:
         except KeyboardInterrupt:
             cli.fail("Interrupted.")
         except click.Abort:
+            cli.warn("")
             cli.fail("Stopped at a question that was not answered. Run this on a terminal, or see --help.")
         except (click.ClickException, click.exceptions.Exit):
             raise
@@ -124,11 +125,16 @@ def standard(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
+    # An unset variable in a script must not stand for the real home.
+    if value == "":
+        raise click.BadParameter("must not be empty.")
     if value:
         context.meta[str(option.name)] = value
 
 
 def _write_out(text: str) -> None:
+    if not sys.stdout:
+        sys.exit("Cannot write the output: stdout is closed.")
     try:
         print(text, flush=True)
     except OSError as error:

@@ -19,7 +19,7 @@ _PATIENCE_SECONDS = 1
 @click.argument("shell", type=click.Choice(_SHELLS, case_sensitive=False), required=False)
 @standard
 def completion(cli: Invocation, shell: str | None) -> None:
-    """Print the script that completes commands, peers and PCs in a shell.
+    """Print the script for tab completion in a shell.
 
     \b
     bash, in ~/.bashrc:   eval "$(agent-bridge completion bash)"

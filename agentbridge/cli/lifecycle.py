@@ -76,9 +76,9 @@ def status(cli: Invocation) -> None:
 @click.option("--url", "print_only", is_flag=True, help="Only print the sign-in link.")
 @standard
 def dashboard(cli: Invocation, print_only: bool) -> None:
-    """Open the dashboard in a browser, starting the broker if need be.
+    """Open the dashboard in a browser.
 
-    The link signs in whoever has it, until the broker restarts.
+    Starts the broker if none runs. The link signs in whoever has it, until the broker restarts.
     """
     import webbrowser
 

@@ -7,7 +7,7 @@ import click
 
 from agentbridge import limits
 from agentbridge.cli import formats
-from agentbridge.cli.common import Failure, Invocation, standard
+from agentbridge.cli.common import Invocation, standard
 from agentbridge.cli.completion import peer_names
 from agentbridge.client import Client, Document
 from agentbridge.errors import BridgeError
@@ -51,8 +51,6 @@ def send(cli: Invocation, to: str, text: str, reply_to: str | None, conversation
     with cli.connect() as client:
         receipt = client.send(to, body, reply_to=reply_to, conversation=conversation, wake=not no_wake)
     note = [one_line(receipt["note"])] if receipt.get("note") else []
-    if receipt["state"] == "failed":
-        raise Failure(" ".join(["The message was not delivered.", *note]), receipt)
     cli.report(receipt, f"Message {receipt['id']} to {', '.join(receipt['recipients'])}: {receipt['state']}.", *note)
 
 
@@ -61,7 +59,7 @@ def send(cli: Invocation, to: str, text: str, reply_to: str | None, conversation
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True, metavar="N", help="How many to show.")
 @standard
 def sent(cli: Invocation, id: str | None, limit: int) -> None:
-    """Show what became of the mail sent from this PC, or of one message."""
+    """Show what became of sent mail, or of one message."""
     found = cli.call("sent", id=id, limit=limit)
     rows = [
         (message["id"], message["to"], message["state"], formats.ago(message["createdAt"]), message.get("error", ""))

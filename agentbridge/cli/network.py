@@ -28,7 +28,7 @@ def _parse_size(_context: click.Context, _option: click.Parameter, typed: str | 
 @click.command()
 @standard
 def network(cli: Invocation) -> None:
-    """Show this PC's address, its pairings, and the PCs that it has discovered."""
+    """Show this PC's address, pairings and discovered PCs."""
     facts = cli.call("network")
     cli.report(facts, *_this_pc(facts), *_paired(facts), *_discovered(facts))
 
@@ -136,7 +136,9 @@ def _this_pc(facts: Document) -> list[str]:
     if details["Reachable at"] == details["Listening on"]:
         del details["Reachable at"]
     lines = [f"  {label:<14}{value}" for label, value in details.items() if value]
-    return [f"This PC is {facts['identity']['name']}.", *lines, *loopback_notice(facts), *problem]
+    only_dials = facts["paired"] and all("address" in pc for pc in facts["paired"])
+    notice = [] if only_dials else loopback_notice(facts)
+    return [f"This PC is {facts['identity']['name']}.", *lines, *notice, *problem]
 
 
 def _paired(facts: Document) -> list[str]:

@@ -34,7 +34,7 @@ def pair(cli: Invocation, words: tuple[str, ...]) -> None:
 @click.argument("code", nargs=-1, metavar="[CODE]")
 @standard
 def link(cli: Invocation, address: str, code: tuple[str, ...]) -> None:
-    """Pair with the PC at ADDRESS, using a code from its `agent-bridge pair`.
+    """Pair with the PC at ADDRESS, using the code that it made.
 
     ADDRESS is host, host:port or [v6]:port. Leave CODE out to be asked for it, which keeps it out of your shell's
     history, or give - to read it from stdin.

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from agentbridge.cli import formats
 from agentbridge.cli.common import Failure, Invocation
 from agentbridge.client import FINAL_STATUSES, Client, Document
 from agentbridge.errors import NotRunning
@@ -83,7 +84,8 @@ def _bar() -> Iterator[Callable[[Document], None]]:
         rich.BarColumn(bar_width=None),
         rich.TaskProgressColumn(),
         rich.DownloadColumn(binary_units=True),
-        rich.TransferSpeedColumn(),
+        # rich's own rate column counts in thousands, unlike the sizes beside it.
+        rich.TextColumn("{task.fields[rate]:>12}"),
         rich.TimeRemainingColumn(compact=True),
         rich.TextColumn("left"),
         console=console,
@@ -96,8 +98,9 @@ def _bar() -> Iterator[Callable[[Document], None]]:
         nonlocal task
         done, total = progress.get("bytes", 0), progress.get("totalBytes") or None
         # Starting from what is done already keeps that out of the rate.
-        task = meter.add_task("", total=total, completed=done) if task is None else task
+        task = meter.add_task("", total=total, completed=done, rate="") if task is None else task
         meter.update(task, total=total, completed=done)
+        meter.update(task, rate=f"{formats.size(meter.tasks[0].speed or 0)}/s")
         files = (
             f": {progress['files']:,} of {progress['totalFiles']:,} files done" if progress.get("totalFiles") else ""
         )

@@ -93,7 +93,7 @@ class InterruptionTests(CommandCase):
         desk.process.send_signal(signal.SIGSTOP)
 
         terminal = Terminal(self, laptop, "send-files", "desk/console", source)
-        terminal.expect("left")
+        terminal.expect("B/s")
         terminal.process.send_signal(signal.SIGINT)
         (abandoned,) = laptop.client().transfers()
         terminal.expect(f"goes on in the background. To end it, run `agent-bridge cancel {abandoned['id']}`")

@@ -35,6 +35,9 @@ class WithoutBrokerTests(CommandCase):
         self.assertIn("agent-bridge start", self.failure_of(self.pc, "peers")["error"])
         self.assertEqual([path.name for path in self.pc.home.iterdir()], ["config.json"])
 
+    def test_an_empty_home_is_not_the_default_one(self):
+        self.assertIn("--home", self.failure_of(self.pc, "stop", "--home", "", status=2)["error"])
+
     def test_shared_options_may_come_first(self):
         elsewhere = self.pc.home / "elsewhere"
         done = self.pc.run("--json", "--home", elsewhere, "Status")
