@@ -53,11 +53,7 @@ def refuse(request: Request, status: int, text: str) -> bytes:
 def router() -> Klein:
     app = Klein()
     app.url_map.merge_slashes = False
-
-    @app.handle_errors(HTTPException)
-    def unknown(api: object, /, request: Any, failure: Failure) -> bytes:
-        return refuse(request, 404, "There is no such endpoint. Check the method and the path.")
-
+    app.handle_errors(HTTPException)(_unknown)
     return app
 
 
@@ -93,6 +89,10 @@ def endpoint(
         return app.route(path, methods=[method])(route)
 
     return register
+
+
+def _unknown(self: object, request: Any, failure: Failure) -> bytes:
+    return refuse(request, 404, "There is no such endpoint. Check the method and the path.")
 
 
 def _reply(request: Request, status: int, document: Document) -> bytes:

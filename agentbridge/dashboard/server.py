@@ -59,7 +59,7 @@ class _SiteOnDemand(Factory):
         self._credentials = credentials
 
     @cached_property
-    def _site(self) -> Factory:
+    def _site(self) -> "Factory[Any]":
         from agentbridge.dashboard.site import DashboardSite
 
         return DashboardSite(self._broker, self._credentials)
@@ -73,18 +73,16 @@ class _Connections(WrappingFactory):
 
     noisy = False
 
-    def __init__(self, site: Factory) -> None:
-        WrappingFactory.__init__(self, site)
-        self._closed: dict[ProtocolWrapper, Deferred[None]] = {}
+    protocols: dict[ProtocolWrapper, Deferred[None]]
 
     def registerProtocol(self, p: ProtocolWrapper) -> None:
-        self._closed[p] = Deferred()
+        self.protocols[p] = Deferred()
 
     def unregisterProtocol(self, p: ProtocolWrapper) -> None:
-        self._closed.pop(p).callback(None)
+        self.protocols.pop(p).callback(None)
 
     async def close(self) -> None:
-        all_closed = gatherResults(list(self._closed.values()))
-        for connection in list(self._closed):
+        all_closed = gatherResults(list(self.protocols.values()))
+        for connection in list(self.protocols):
             connection.abortConnection()
         await all_closed

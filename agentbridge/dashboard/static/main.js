@@ -4,7 +4,7 @@ import { keepMailKey } from "./api.js";
 import { h, patch } from "./dom.js";
 import { messagesTab } from "./messages.js";
 import { networkTab } from "./network.js";
-import { data, failures, redraw, refresh, run } from "./store.js";
+import { data, failures, refresh, run } from "./store.js";
 import { transfersTab } from "./transfers.js";
 import { badge, notice, prose } from "./widgets.js";
 
@@ -55,9 +55,5 @@ function render() {
 }
 
 keepMailKey();
-addEventListener("hashchange", () => {
-  redraw();
-  refresh();
-});
+addEventListener("hashchange", refresh);
 run(() => ({ ...SOURCES, ...currentTab().sources?.() }), render);
-redraw();

@@ -3,7 +3,7 @@
 import { composer, startDraft } from "./composer.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { data, failures, redraw, refresh } from "./store.js";
+import { data, failures, refresh } from "./store.js";
 import { thread } from "./thread.js";
 import * as ui from "./widgets.js";
 
@@ -16,7 +16,6 @@ function source(id) {
 function open(id) {
   if (id !== openId) delete data[source(openId)];
   openId = id;
-  redraw();
   refresh();
 }
 

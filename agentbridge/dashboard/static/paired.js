@@ -60,6 +60,11 @@ function online(pc) {
   return h("ul.peers", { "aria-label": `Online on ${pc.name}` }, peers.map(peerRow));
 }
 
+function trouble({ duplicate, lastError = "" }) {
+  if (duplicate) return ui.notice("bad", h("strong", {}, "Duplicate identity. "), ui.prose(lastError));
+  return lastError && h("p.hint", {}, "Last error: ", ui.prose(lastError));
+}
+
 function pairedRow(pc) {
   const { connected, health } = pc;
   const heading = h(
@@ -84,9 +89,7 @@ function pairedRow(pc) {
       ["Round trip", connected && health && [`${+health.roundTripMs.toFixed(1)} ms, `, ui.when(health.lastVerifiedAt)]],
       ["Last connected", !connected && pc.lastConnectedAt && ui.when(pc.lastConnectedAt)],
     ),
-    pc.duplicate &&
-      ui.notice("bad", `Two PCs use the identity of ${pc.name}, as after copying a home. Give the copy a new home.`),
-    pc.lastError && h("p.hint", {}, "Last error: ", ui.prose(pc.lastError)),
+    trouble(pc),
     relinkOffer(pc),
     connected && [ui.actionError(`check ${pc.id}`), online(pc)],
     ui.actionError(`unlink ${pc.id}`),

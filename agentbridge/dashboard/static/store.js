@@ -10,40 +10,41 @@ export const data = {};
 export const failures = {};
 
 const actions = new Map();
-const answeredRound = {};
-let round = 0;
+const pending = new Map();
 let page;
 
 /** `sources()` maps names to the API paths that are wanted now, and `render()` draws the page. */
 export function run(sources, render) {
   page = { sources, render };
-  document.addEventListener("visibilitychange", refresh);
-  poll();
-}
-
-async function poll() {
-  try {
-    if (!document.hidden) await refresh();
-  } finally {
-    setTimeout(poll, REFRESH_MS);
-  }
+  document.addEventListener("visibilitychange", poll);
+  setInterval(poll, REFRESH_MS);
+  refresh();
 }
 
 export function redraw() {
   page.render();
 }
 
-export async function refresh() {
-  const mine = ++round;
-  const sources = Object.entries(page.sources());
-  const outcomes = await Promise.allSettled(sources.map(([, path]) => get(path)));
-  sources.forEach(([name], index) => {
-    // A slow answer from before an action must not undo what a later one showed.
-    if (answeredRound[name] > mine) return;
-    answeredRound[name] = mine;
-    failures[name] = outcomes[index].reason;
-    data[name] = outcomes[index].value ?? data[name];
-  });
+/** Ask for everything anew, and disregard the answers that are still on their way. */
+export function refresh() {
+  redraw();
+  return Promise.all(Object.entries(page.sources()).map(load));
+}
+
+/** Each source goes at its own pace, since a conversation can wait on receipts from a slow PC. */
+function poll() {
+  if (document.hidden) return;
+  for (const [name, path] of Object.entries(page.sources())) if (!pending.has(name)) load([name, path]);
+}
+
+async function load([name, path]) {
+  const request = get(path);
+  pending.set(name, request);
+  const [outcome] = await Promise.allSettled([request]);
+  if (pending.get(name) !== request) return;
+  pending.delete(name);
+  failures[name] = outcome.reason;
+  data[name] = outcome.value ?? data[name];
   redraw();
 }
 

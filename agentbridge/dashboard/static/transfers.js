@@ -23,16 +23,19 @@ function isActive({ status }) {
 }
 
 /** Bytes a second over the last few seconds, once the transfer has been watched for long enough. */
-function measureRate({ id, status, bytes }) {
+function measureRate(transfer) {
+  const { id, status, bytes } = transfer;
   if (status !== "running") {
     samples.delete(id);
     return undefined;
   }
   const now = performance.now();
-  const recent = (samples.get(id) ?? []).filter((sample) => now - sample.time < RATE_WINDOW_MS && sample.bytes <= bytes);
-  samples.set(id, [...recent, { time: now, bytes }]);
-  const elapsed = now - (recent[0]?.time ?? now);
-  return elapsed < SHORTEST_SAMPLE_MS ? undefined : ((bytes - recent[0].bytes) * 1000) / elapsed;
+  const recent = (samples.get(id) ?? []).filter((old) => now - old.time < RATE_WINDOW_MS && old.transfer.bytes <= bytes);
+  // The page is drawn more often than it hears of progress.
+  if (recent.at(-1)?.transfer !== transfer) recent.push({ time: now, transfer });
+  samples.set(id, recent);
+  const elapsed = recent.at(-1).time - recent[0].time;
+  return elapsed < SHORTEST_SAMPLE_MS ? undefined : ((bytes - recent[0].transfer.bytes) * 1000) / elapsed;
 }
 
 function figures(transfer) {
