@@ -24,4 +24,4 @@ def doctor(cli: Invocation) -> None:
         lines.append(label + check.detail.replace("\n", "\n" + " " * len(label)))
     cli.report({"checks": [check._asdict() for check in checks]}, *lines)
     if failures := sum(not check.ok for check in checks):
-        raise BridgeError(f"{formats.count(failures, 'check')} failed. Mend the first one first.")
+        raise BridgeError(f"{formats.count(failures, 'check')} failed.")

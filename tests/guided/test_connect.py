@@ -90,6 +90,7 @@ class ConnectTests(SynchronousTestCase):
         terminal.expect("The name must be")
         terminal.answer("Name of", "desk")
         terminal.answer("Number or address", "9")
+        terminal.answer("Number or address", "10.1.0.2")
         terminal.answer("Number or address", "WG0")
         terminal.expect(r"Firewall:(?s:.*)sudo .* ?wg0(?s:.*)desk at 10\.9\.0\.1:48148(?s:.*)Waiting")
         self.assertEqual(terminal.interrupt(), 1)

@@ -64,6 +64,13 @@ class NoBrokerTests(DoctorCase):
         self.assertIn(f"chmod 700 {home.path}", advice)
         self.assertIn(f"chmod 600 {home.keys}", advice)
 
+    def test_a_home_that_is_another_accounts_is_the_only_finding(self):
+        # Root may use any file, and the namespace tests are run as root.
+        self.patch(os, "access", lambda path, mode: path != Home(self.account).lock)
+        Home(self.account).lock.touch()
+        (check,) = survey(Home(self.account))
+        self.assertRegex(check.detail, "cannot use .*agentbridge.lock.*chown")
+
     def test_a_taken_port_a_loopback_bind_and_a_missing_fetch_root(self):
         squatter = self.enterContext(socket.create_server(("127.0.0.1", 0)))
         desk = BrokerProcess(self, "desk", port=squatter.getsockname()[1], fetchRoots=[str(self.account / "gone")])
@@ -107,7 +114,7 @@ class RunningTests(DoctorCase):
         eventually(lambda: not laptop.call("network")["paired"][0]["connected"])
         failures = self.failures(laptop.home)
         self.assertIn("not loaded the new outboxSeconds", failures["config"])
-        self.assertIn(f"dials 127.0.0.1:{desk.port}", failures["pairing desk"])
+        self.assertIn(f"no longer at 127.0.0.1:{desk.port}", failures["pairing desk"])
 
     def test_a_pc_that_moved_behind_a_firewall(self):
         lan = Lan(self)

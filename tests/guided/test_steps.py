@@ -1,13 +1,16 @@
 """The decisions within `connect` that a terminal test would take minutes or a public address to reach."""
 
-import contextlib
-import io
+import re
 from ipaddress import IPv4Interface
 
+from click.testing import CliRunner
 from twisted.trial.unittest import SynchronousTestCase
 
-from agentbridge.cli.guided.inviting import await_newcomer
+from agentbridge.cli.common import Invocation
+from agentbridge.cli.guided.inviting import invite
 from agentbridge.cli.guided.settings import suggested_bind
+from agentbridge.client import Client
+from agentbridge.errors import BridgeError
 from agentbridge.system.interfaces import Interface
 from tests.support.processes import paired_processes
 
@@ -27,11 +30,21 @@ class SuggestedBindTests(SynchronousTestCase):
         self.assertEqual(suggested_bind(VPN.address, [HOME_LAN]), "0.0.0.0")
 
 
+class LateClient(Client):
+    """Every code has run out by the time that it is shown."""
+
+    def call(self, operation, /, **arguments):
+        answer = super().call(operation, **arguments)
+        return {**answer, "expiresAt": 0} if operation == "pair" else answer
+
+
 class WaitingTests(SynchronousTestCase):
-    def test_when_the_code_runs_out_only_a_new_pc_counts(self):
+    def test_a_code_that_runs_out_is_replaced_on_request_and_an_old_pairing_is_no_newcomer(self):
         desk, _ = paired_processes(self)
-        client = desk.client()
-        with contextlib.redirect_stderr(io.StringIO()):
-            laptop = await_newcomer(client, set(), expires_at=0)
-            self.assertEqual(laptop["name"], "laptop")
-            self.assertIsNone(await_newcomer(client, {laptop["id"]}, expires_at=0))
+        client = self.enterContext(LateClient(desk.home))
+        with CliRunner().isolation(input="y\nn\n") as (stdout, *_):
+            cli = Invocation(client.home, as_json=False)
+            error = self.assertRaises(BridgeError, invite, cli, client, client.call("network"))
+            codes = set(re.findall(rb"Code +(\S+)", stdout.getvalue()))
+        self.assertIn("No PC used the code", str(error))
+        self.assertEqual(len(codes), 2)

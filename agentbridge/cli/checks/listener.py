@@ -21,7 +21,7 @@ def check_bind(settings: NetworkSettings, paired: list[Document]) -> Check:
         advice = f"Bring that network up and run `agent-bridge configure`, or run {_LISTEN_EVERYWHERE}."
         return failed("bind", f"This PC does not have the address {settings.bind}.", advice)
     if not ipaddress.ip_address(settings.bind).is_loopback:
-        return passed("bind", f"Other PCs can dial {settings.bind}.")
+        return passed("bind", f"{settings.bind} is open to other PCs.")
     if paired and all(pc["connected"] for pc in _callers(paired)):
         return passed("bind", f"Only this PC can dial {settings.bind}, and no pairing needs more.")
     advice = f"If they should, run {_LISTEN_EVERYWHERE}. A PC that does the dialling needs no change."

@@ -26,8 +26,8 @@ def check_pairing(pc: Document, facts: Document, echo: Pending | None) -> Check:
         except BridgeError as error:
             return failed(name, one_line(str(error)), f"Run `agent-bridge doctor` on {pc['name']}.")
     since = f"Last connected {formats.ago(pc['lastConnectedAt'])}." if pc.get("lastConnectedAt") else "Not connected."
-    cause = [f"Last error: {one_line(pc['lastError']).rstrip('.')}."] if pc.get("lastError") else []
-    return failed(name, since, *cause, _way_back(pc, facts))
+    cause = one_line(pc.get("lastError", f"Check that {pc['name']} is awake")).rstrip(".")
+    return failed(name, since, f"{cause}.", _way_back(pc, facts))
 
 
 def _way_back(pc: Document, facts: Document) -> str:
@@ -38,10 +38,7 @@ def _way_back(pc: Document, facts: Document) -> str:
     for hint in facts["discovered"]:
         if hint["id"] == pc["id"] and (heard := formats.address(hint["host"], hint["port"])) != pc["address"]:
             return f"A PC at {heard} claims to be it. To prove that and move, run `agent-bridge relink {name} {heard}`."
-    return (
-        f"This PC dials {one_line(pc['address'])}. Check that {name} is awake and run `agent-bridge doctor` there, "
-        f"or `agent-bridge relink {name} ADDRESS` here if it has moved."
-    )
+    return f"If it is no longer at {one_line(pc['address'])}, run `agent-bridge relink {name} ADDRESS`."
 
 
 def check_discovery(facts: Document) -> Check:

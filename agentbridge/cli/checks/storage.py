@@ -16,13 +16,19 @@ from agentbridge.network.keystore import KeyStore
 from agentbridge.system.files import require_private
 
 
+def check_access(home: Home) -> Check | None:
+    """A failure if this account cannot use the home at all, as after running a broker under sudo."""
+    for path in (_nearest_folder(home), *filter(os.path.exists, (home.lock, home.database, home.log))):
+        if not os.access(path, os.R_OK | os.W_OK):
+            advice = "Make it this account's with chown and chmod, or choose another --home."
+            return failed("permissions", f"This account cannot use {path}.", advice)
+    return None
+
+
 def check_permissions(home: Home) -> Check:
-    folder = _nearest_folder(home)
-    if not os.access(folder, os.W_OK | os.X_OK):
-        return failed("permissions", f"This account cannot write to {folder}. Take it over, or choose another --home.")
     problems = []
-    if sys.platform != "win32" and folder == home.path and folder.stat().st_mode & 0o022:
-        problems.append(f"Other accounts can write to {folder}. Run `chmod 700 {shlex.quote(str(folder))}`.")
+    if sys.platform != "win32" and home.path.is_dir() and home.path.stat().st_mode & 0o022:
+        problems.append(f"Other accounts can write to {home.path}. Run `chmod 700 {shlex.quote(str(home.path))}`.")
     for path in filter(os.path.lexists, (home.network, home.keys, home.endpoint)):
         try:
             require_private(path)

@@ -16,6 +16,9 @@ _PATIENCE_SECONDS = 10
 
 
 def survey(home: Home) -> Iterator[Check]:
+    if shut_out := storage.check_access(home):
+        yield shut_out
+        return
     status = facts = None
     pairings = []
     with contextlib.suppress(NotRunning), Client(home, timeout=_PATIENCE_SECONDS) as client:

@@ -28,7 +28,7 @@ def invite(cli: Invocation, client: Client, facts: Document) -> Document:
         invitation = client.call("pair")
         _show(cli, invitation, facts)
         try:
-            if newcomer := await_newcomer(client, known, invitation["expiresAt"]):
+            if newcomer := _await_newcomer(client, known, invitation["expiresAt"]):
                 return newcomer
         except KeyboardInterrupt:
             left = formats.duration(invitation["expiresAt"] - time.time() * 1000)
@@ -54,7 +54,7 @@ def _show(cli: Invocation, invitation: Document, facts: Document) -> None:
     )
 
 
-def await_newcomer(client: Client, known: set[str], expires_at: float) -> Document | None:
+def _await_newcomer(client: Client, known: set[str], expires_at: float) -> Document | None:
     """The first connected PC that is not among `known`, or None once the code has run out."""
     shown = None
     try:

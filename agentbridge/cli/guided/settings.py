@@ -10,7 +10,7 @@ from agentbridge.client import Client, Document
 from agentbridge.config import NetworkSettings
 from agentbridge.errors import BridgeError, InvalidInput
 from agentbridge.system.interfaces import Interface, interfaces
-from agentbridge.system.ports import is_port_taken
+from agentbridge.system.ports import is_port_taken, listen_error
 from agentbridge.wire.schema import structure, unstructure
 
 EVERY_INTERFACE = "0.0.0.0"
@@ -55,7 +55,10 @@ def _ask_bind(cli: Invocation, current: str, present: list[Interface]) -> str:
     def understand(typed: str) -> str:
         address = choices.get(typed) or by_name.get(typed.lower()) or typed
         with contextlib.suppress(InvalidInput):
-            return _checked("bind", address)
+            address = _checked("bind", address)
+            # Saving another PC's address would take networking down.
+            if address in labels or not listen_error(address, 0):
+                return address
         raise InvalidInput("Type a number from the list, or one of this PC's IP addresses.")
 
     return ask(cli, "Number or address", understand, suggested_bind(current, present))
