@@ -11,6 +11,7 @@ from twisted.internet.interfaces import IDelayedCall
 from twisted.internet.protocol import DatagramProtocol
 from twisted.internet.task import LoopingCall
 
+from agentbridge import limits
 from agentbridge.runtime import Runtime, spawn
 from agentbridge.system.interfaces import Interface, lan_interfaces
 from agentbridge.wire import announcement
@@ -111,10 +112,10 @@ class Discovery(DatagramProtocol):
         try:
             # One byte more than is allowed tells an oversized datagram from one that just fits.
             self._runtime.reactor.listenMulticast(
-                announcement.PORT, self, maxPacketSize=announcement.DATAGRAM_BYTES + 1, listenMultiple=True
+                limits.DISCOVERY_PORT, self, maxPacketSize=announcement.DATAGRAM_BYTES + 1, listenMultiple=True
             )
         except CannotListenError as error:
-            return f"Cannot listen on UDP port {announcement.PORT}: {error.socketError.strerror}."
+            return f"Cannot listen on UDP port {limits.DISCOVERY_PORT}: {error.socketError.strerror}."
         return None
 
     async def _visit_interfaces(self) -> None:
@@ -164,7 +165,7 @@ def _send(datagram: bytes, interface: Interface, destination: str) -> str | None
             sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, announcement.TTL)
             sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, interface.ip.ip.packed)
             sender.bind((interface.address, 0))
-            sender.sendto(datagram, (destination, announcement.PORT))
+            sender.sendto(datagram, (destination, limits.DISCOVERY_PORT))
     except OSError as error:
         return f"Cannot send to {destination}: {error.strerror}."
     return None

@@ -9,7 +9,6 @@ from agentbridge.errors import InvalidInput
 from agentbridge.wire.schema import Hex64, Name, Port, Uuid, structure, unstructure
 
 GROUP = "239.255.48.49"
-PORT = 48149
 TTL = 1
 DATAGRAM_BYTES = 1024
 INTERVAL_SECONDS = 5

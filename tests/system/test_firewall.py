@@ -14,7 +14,6 @@ from agentbridge.system import firewall
 from agentbridge.system.firewall import firewalld, macos, nftables, ufw, windows
 from agentbridge.system.firewall.openings import listed, openings_for
 from agentbridge.system.interfaces import Interface
-from agentbridge.wire import announcement
 from tests.support.processes import scratch_folder
 from tests.system.stand_ins import stand_in
 
@@ -33,7 +32,7 @@ def on_vpn(name):
 
 class OpeningTests(SynchronousTestCase):
     def test_scope(self):
-        udp = f"UDP {announcement.PORT} from 10.1.0.0/24"
+        udp = "UDP 48149 from 10.1.0.0/24"
         self.assertEqual(listed(openings_for(7, True, PRESENT, None)), f"TCP 7 from 10.1.0.0/24, {udp}")
         self.assertEqual(listed(openings_for(None, True, PRESENT, None)), udp)
         self.assertEqual(listed(openings_for(7, True, PRESENT, " WG0 ")), "TCP 7 on wg0")

@@ -4,12 +4,10 @@ from typing import Literal
 
 import attrs
 
+from agentbridge import limits
 from agentbridge.errors import InvalidInput
 from agentbridge.system.interfaces import Interface
 from agentbridge.text import one_line
-
-# The port of wire.announcement, which this layer may not import.
-DISCOVERY_PORT = 48149
 
 
 @attrs.frozen
@@ -51,7 +49,7 @@ def openings_for(port: int | None, discovery: bool, present: list[Interface], on
             openings.append(Opening("tcp", port, interface))
         # Announcements do not travel over a VPN.
         if discovery and interface.kind != "vpn":
-            openings.append(Opening("udp", DISCOVERY_PORT, interface))
+            openings.append(Opening("udp", limits.DISCOVERY_PORT, interface))
     return openings
 
 
