@@ -7,6 +7,7 @@ GIB = 1024 * MIB
 # Fixed by the protocol that we share with the Node broker.
 
 DEFAULT_PORT = 48148
+DISCOVERY_PORT = 48149
 RECORD_BYTES = 2 * MIB
 SAFE_INTEGER = 2**53 - 1
 PAIRINGS = 16

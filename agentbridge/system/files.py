@@ -1,5 +1,6 @@
 """Files that are private to the account, and writes that survive a power cut."""
 
+import contextlib
 import csv
 import ctypes
 import functools
@@ -87,22 +88,30 @@ def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:
 
 def sync(files: Collection[StrPath], folders: Collection[StrPath]) -> None:
     """Put the content of `files` and the entries of `folders`, all on one file system, on stable storage."""
-    if sys.platform == "linux" and len(files) + len(folders) >= _MANY:
-        _sync_file_system(next(iter(folders or files)))
+    if sys.platform == "linux" and files and len(files) + len(folders) >= _MANY:
+        _sync_file_system(next(iter(files)))
         return
+    for path in files:
+        _flush_path(path, os.O_RDWR)
     # Windows cannot open a folder, and NTFS journals their entries by itself.
-    for path in [*files] if sys.platform == "win32" else [*files, *folders]:
-        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
-        try:
-            _flush(descriptor)
-        finally:
-            os.close(descriptor)
+    for path in () if sys.platform == "win32" else folders:
+        # Its owner may have moved it away already.
+        with contextlib.suppress(FileNotFoundError):
+            _flush_path(path, os.O_RDONLY)
 
 
 def start_write_back(descriptor: int, offset: int, length: int) -> None:
     """Get the disk going on what was just written, so that the sync that follows is short."""
     if sys.platform == "linux":
         os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
+
+
+def _flush_path(path: StrPath, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        _flush(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _flush(descriptor: int) -> None:

@@ -163,11 +163,11 @@ class Staging:
     def _make_folders(self) -> set[str]:
         """Gives the folders whose entries must be synced."""
         wanted = [path for path, size in zip(self.manifest.paths, self.manifest.sizes, strict=True) if size == FOLDER]
-        touched = {os.path.dirname(self._destination)}
-        with Folders() as folders:
-            folders.locate(self._destination, "", made=touched)
-            for path in wanted:
-                folders.locate(f"{self._destination}/{path}", "", made=touched)
+        folders = [self._destination, *(f"{self._destination}/{path}" for path in wanted)]
+        touched = set(map(os.path.dirname, folders))
+        with Folders() as way:
+            for folder in folders:
+                way.locate(folder, "", made=touched)
         return touched
 
     def _part(self, entry: int) -> str:
