@@ -29,7 +29,8 @@ class Frame(NamedTuple):
 def encode(record: Document, attachment: Sequence[Bytes] = ()) -> list[Bytes]:
     """The parts to write, one after the other."""
     if not attachment:
-        return [orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)]
+        # Adding makes a tight copy. orjson's own result holds 4 KiB however short it is, and records may queue.
+        return [orjson.dumps(record) + b"\n"]
     text = orjson.dumps(record)
     return [_HEADER.pack(len(text), sum(map(len, attachment))) + text, *attachment]
 
