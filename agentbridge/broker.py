@@ -122,6 +122,7 @@ class Broker:
         async with self._configuring:
             self.config = await self._save(changes)
             self._config_problem = None
+            self._office.waker.settings_changed()
             await self._node.apply(self.config.network)
         if self.config.network.enabled and self._node.problem:
             raise BridgeError(f"The settings are saved, but networking did not start. {self._node.problem}")
