@@ -1,12 +1,13 @@
 """TLS 1.3 with a pre-shared key. pyOpenSSL has no public way to it, so every private name that we use is here."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from cryptography.hazmat.bindings.openssl.binding import Binding
 from OpenSSL import SSL
 
+from agentbridge import limits
 from agentbridge.errors import BridgeError
 from agentbridge.wire.codes import digest_of
 
@@ -14,10 +15,19 @@ _binding = Binding()
 _ffi: Any = _binding.ffi
 _lib: Any = _binding.lib
 _NEEDED = ("SSL_CTX_set_psk_server_callback", "SSL_CTX_set_psk_client_callback", "SSL_session_reused")
+_NEEDED_OF_CONNECTION = ("_ssl", "_from_ssl", "_raise_ssl_error")
+
+# Shared by all connections, since they run on one thread and are done with its content before they return.
+_PLAINTEXT_BYTES = 128 * limits.KIB
+_CIPHERTEXT_BYTES = limits.MIB + 128 * limits.KIB
+_plaintext = _ffi.new("char[]", _PLAINTEXT_BYTES)
+_ciphertext = _ffi.new("char[]", _CIPHERTEXT_BYTES)
 
 
 def require_support() -> None:
-    if not all(hasattr(_lib, name) for name in _NEEDED) or not hasattr(_new_context(), "_context"):
+    context = _new_context()
+    needed = [(_lib, _NEEDED), (context, ["_context"]), (SSL.Connection(context), _NEEDED_OF_CONNECTION)]
+    if not all(hasattr(owner, name) for owner, names in needed for name in names):
         raise BridgeError("The installed pyOpenSSL and cryptography lack TLS-PSK. Reinstall agent-bridge.")
 
 
@@ -63,6 +73,25 @@ class Session:
         session._offered = offered
         session.tls.set_accept_state()
         return session
+
+    def decrypt(self) -> memoryview:
+        """Some of what has arrived, valid until the next call. pyOpenSSL's `recv` copies every 16 KiB twice."""
+        read, connection, filled = _lib.SSL_read, self.tls._ssl, 0
+        while filled < _PLAINTEXT_BYTES:
+            count = read(connection, _plaintext + filled, _PLAINTEXT_BYTES - filled)
+            if count <= 0:
+                # A goodbye is met again by the next call, so what came before it is delivered first.
+                cause = _lib.SSL_get_error(connection, count)
+                if cause != _lib.SSL_ERROR_WANT_READ and not (filled and cause == _lib.SSL_ERROR_ZERO_RETURN):
+                    self.tls._raise_ssl_error(connection, count)
+                break
+            filled += count
+        return memoryview(_ffi.buffer(_plaintext, filled))
+
+    def outgoing(self) -> Iterator[memoryview]:
+        """What is ready for the socket, in parts that are each valid until the next."""
+        while (count := _lib.BIO_read(self.tls._from_ssl, _ciphertext, _CIPHERTEXT_BYTES)) > 0:
+            yield memoryview(_ffi.buffer(_ciphertext, count))
 
     def proven_key(self) -> str | None:
         """Once the handshake has finished: the key that both ends hold, unless it finished some other way."""

@@ -1,6 +1,6 @@
 """A TCP connection secured by a pre-shared key, with bounded buffers in both directions.
 
-Twisted's own TLS wrapper moves 16 KiB a call, which costs more than the encryption does.
+Twisted's own TLS wrapper moves 16 KiB a call and copies it several times, which costs more than the encryption.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ from typing import Any
 
 from OpenSSL import SSL
 from twisted.internet.defer import Deferred
-from twisted.internet.interfaces import IPushProducer
+from twisted.internet.interfaces import IPullProducer
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from zope.interface import implementer
@@ -22,12 +22,13 @@ from agentbridge.wire.framing import Bytes
 
 _READ_BYTES = 512 * limits.KIB
 _HANDSHAKE_READ_BYTES = 16 * limits.KIB
-_TLS_RECORD_BYTES = 16 * limits.KIB
+# More than this goes straight to the socket. Less is gathered by Twisted, so that a burst of records is one call.
+_GATHERED_BYTES = 64 * limits.KIB
 # Mail waits behind whatever the kernel has taken and not sent, so it is given little.
 _KERNEL_BACKLOG_BYTES = 512 * limits.KIB
 
 
-@implementer(IPushProducer)
+@implementer(IPullProducer)
 class SecureProtocol(Protocol):
     transport: Any
 
@@ -44,6 +45,8 @@ class SecureProtocol(Protocol):
         self.disconnected: Deferred[None] = Deferred()
         self._session = session
         self._tls = session.tls
+        # What the transport has been given since it last ran dry.
+        self._buffered = 0
         self._unsent: deque[bytes] = deque()
         self._unsent_bytes = 0
         self._holds: set[Hashable] = set()
@@ -51,7 +54,8 @@ class SecureProtocol(Protocol):
     def secured(self) -> None:
         raise NotImplementedError
 
-    def plaintext_received(self, data: bytes) -> None:
+    def plaintext_received(self, data: Bytes) -> None:
+        """`data` is only valid during the call."""
         raise NotImplementedError
 
     def closed(self, reason: str) -> None:
@@ -107,7 +111,7 @@ class SecureProtocol(Protocol):
             self.transport.abortConnection()
             return
         self.transport.bufferSize = _HANDSHAKE_READ_BYTES
-        self.transport.registerProducer(self, True)
+        self.transport.registerProducer(self, False)
         # Some systems refuse options on a socket that the other end has already reset.
         with contextlib.suppress(OSError):
             self.transport.setTcpNoDelay(True)
@@ -124,14 +128,14 @@ class SecureProtocol(Protocol):
             self._shake_hands()
         while self.key is not None and not self.ended:
             try:
-                plaintext = self._tls.recv(_TLS_RECORD_BYTES)
-            except SSL.WantReadError:
-                return
+                plaintext = self._session.decrypt()
             except SSL.ZeroReturnError:
                 self.close("the other PC closed the connection")
             except SSL.Error:
                 self.close("data was altered on its way here")
             else:
+                if not plaintext:
+                    return
                 self.plaintext_received(plaintext)
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
@@ -139,10 +143,11 @@ class SecureProtocol(Protocol):
         self.close("the connection was closed")
         self.disconnected.callback(None)
 
-    def pauseProducing(self) -> None:
-        self.congested = True
-
     def resumeProducing(self) -> None:
+        """Twisted calls this whenever it has sent all that it was given."""
+        self._buffered = 0
+        if not self.congested:
+            return
         self.congested = False
         while self._unsent and not self.congested:
             self._unsent_bytes -= len(self._unsent[0])
@@ -173,13 +178,18 @@ class SecureProtocol(Protocol):
             self.secured()
 
     def _encrypt(self, parts: list[Bytes]) -> None:
-        size = sum(map(self._tls.send, parts))
-        self._flush(size + size // 64 + 64 * len(parts))
+        for part in parts:
+            self._tls.send(part)
+        self._flush()
 
-    def _flush(self, expected: int = _HANDSHAKE_READ_BYTES) -> None:
-        with contextlib.suppress(SSL.WantReadError):
-            while True:
-                ciphertext = self._tls.bio_read(expected)
-                self.transport.write(ciphertext)
-                if len(ciphertext) < expected:
-                    return
+    def _flush(self) -> None:
+        for ciphertext in self._session.outgoing():
+            sent = 0
+            if not self._buffered and len(ciphertext) > _GATHERED_BYTES:
+                # If this fails the transport will too, and report it.
+                with contextlib.suppress(OSError):
+                    sent = self.transport.getHandle().send(ciphertext)
+            if sent < len(ciphertext):
+                self.transport.write(bytes(ciphertext[sent:]))
+                self._buffered += len(ciphertext) - sent
+        self.congested = self._buffered > _GATHERED_BYTES

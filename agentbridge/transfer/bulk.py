@@ -1,6 +1,6 @@
 """The bulk dialect, between two of our brokers: a paged manifest, and many raw pieces to a frame."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Iterator
 from weakref import WeakKeyDictionary
 
 import attrs
@@ -11,12 +11,12 @@ from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
 from agentbridge.transfer.channel import Call, Reply
 from agentbridge.transfer.digests import Blake3Tally
-from agentbridge.transfer.outlet import Parcel
+from agentbridge.transfer.outlet import Parcel, Release
 from agentbridge.transfer.producer import Resume
 from agentbridge.transfer.receiving import Receiving
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import pieces, refusals
-from agentbridge.wire.files import PAGE_ENTRIES, Data, ManifestPage
+from agentbridge.wire.files import PAGE_ENTRIES, Answer, Data, ManifestPage
 from agentbridge.wire.manifest import BULK_BOUNDS, Manifest
 from agentbridge.wire.pieces import Piece
 from agentbridge.wire.records import BULK
@@ -106,7 +106,9 @@ class BulkDialect:
         return Reply(data, [resume.published] if 1 in resume.published else [])
 
     def _on_data(self, call: Call, data: Data) -> Awaitable[Reply | None]:
-        return self._receiving.write(call, pieces.unpack(data.pieces, call.attachment))
+        arrived = self._clock.seconds()
+        safe = self._receiving.write(call, pieces.unpack(data.pieces, call.attachment))
+        return safe.addCallback(lambda _: Reply({"heldMs": max(0, round((self._clock.seconds() - arrived) * 1000))}))
 
 
 def _pages(paths: list[str]) -> Iterator[tuple[int, int]]:
@@ -135,17 +137,20 @@ class _TimedWindow:
     def appetite(self) -> int:
         return min(max(self._size // 8, limits.CHUNK_BYTES), _LARGEST_FRAME)
 
-    def admit(self, parcel: Parcel) -> Callable[[], None] | None:
+    def admit(self, parcel: Parcel) -> Release | None:
         if self._open >= self._size:
             return None
         cost, sent = parcel.bytes + parcel.files * _FILE_BYTES, self._clock.seconds()
         self._open += cost
 
-        def answered() -> None:
+        def release(answer: Answer | None) -> None:
             self._open -= cost
-            took = max(0, self._clock.seconds() - sent)
+            if answer is None:
+                return
+            # A slow disk is no reason to send less: it needs more at a time, to share each sync.
+            took = max(0, self._clock.seconds() - sent - answer.held_ms / 1000)
             self._quickest = min(self._quickest, took)
             change = cost if took < self._quickest + _QUEUEING_SECONDS else -cost // 2
             self._size = min(max(self._size + change, _SMALLEST_WINDOW), _LARGEST_WINDOW)
 
-        return answered
+        return release

@@ -10,10 +10,14 @@ from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from agentbridge.network.link import Link
-from agentbridge.transfer.channel import Channel
+from agentbridge.transfer.channel import Answered, Channel
+from agentbridge.wire.files import Answer
 from agentbridge.wire.framing import Bytes
 from agentbridge.wire.pieces import Piece
 from agentbridge.wire.schema import Document
+
+# Called with a request's answer, or with None if it failed.
+Release = Callable[[Answer | None], None]
 
 
 class Parcel(NamedTuple):
@@ -32,8 +36,8 @@ class Window(Protocol):
     @property
     def appetite(self) -> int: ...
 
-    def admit(self, parcel: Parcel) -> Callable[[], None] | None:
-        """If there is room: take it, and return what to call on the answer."""
+    def admit(self, parcel: Parcel) -> Release | None:
+        """If there is room: take it, and return what gives it back."""
 
 
 @implementer(IConsumer)
@@ -79,10 +83,10 @@ class Outlet:
         return answered.addCallbacks(lambda _: None, lambda failure: failure.value.subFailure)
 
     def _pump(self) -> None:
-        while self._waiting and not self._link.congested and (answered := self._window.admit(self._waiting[0][0])):
+        while self._waiting and not self._link.congested and (release := self._window.admit(self._waiting[0][0])):
             (op, fields, attachment, size, files), done = self._waiting.popleft()
             request = self._channel.request(self._link, self._id, op, fields, attachment)
-            request.addBoth(self._on_answer, answered, size, files, done)
+            request.addBoth(self._on_answer, release, size, files, done)
         if self._producer is not None:
             if self._waiting:
                 self._producer.pauseProducing()
@@ -90,9 +94,9 @@ class Outlet:
                 self._producer.resumeProducing()
 
     def _on_answer(
-        self, answer: object, answered: Callable[[], None], size: int, files: int, done: Deferred[None]
+        self, answer: Answered | Failure, release: Release, size: int, files: int, done: Deferred[None]
     ) -> None:
-        answered()
+        release(None if isinstance(answer, Failure) else answer.data)
         if isinstance(answer, Failure):
             done.errback(answer)
         else:

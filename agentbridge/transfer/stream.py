@@ -1,7 +1,7 @@
 """file-stream-v1, as Node brokers speak it: a request for each base64 chunk and for each file's end."""
 
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 
 import orjson
 import pybase64
@@ -12,7 +12,7 @@ from agentbridge.network.link import Link
 from agentbridge.transfer.channel import Call, Channel, Reply
 from agentbridge.transfer.digests import Sha256Tally
 from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.outlet import Parcel
+from agentbridge.transfer.outlet import Parcel, Release
 from agentbridge.transfer.producer import Resume
 from agentbridge.transfer.receiving import Receiving
 from agentbridge.wire import refusals
@@ -102,15 +102,15 @@ class _CountedWindow:
         self._requests_left = most_requests
         self._chunks_left = limits.WINDOW_CHUNKS
 
-    def admit(self, parcel: Parcel) -> Callable[[], None] | None:
+    def admit(self, parcel: Parcel) -> Release | None:
         chunks = int(parcel.op == "chunk")
         if not self._requests_left or self._chunks_left < chunks:
             return None
         self._requests_left -= 1
         self._chunks_left -= chunks
 
-        def answered() -> None:
+        def release(_: object) -> None:
             self._requests_left += 1
             self._chunks_left += chunks
 
-        return answered
+        return release

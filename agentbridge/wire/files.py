@@ -71,6 +71,8 @@ class Answer:
     status: Status | None = None
     # In the bulk dialect: the entries that `offsets` are for.
     entries: Annotated[list[int], Items(0, limits.STREAM_ENTRIES)] | None = None
+    # Also in the bulk dialect: how long the receiver spent on a frame.
+    held_ms: float = 0
 
 
 @attrs.frozen

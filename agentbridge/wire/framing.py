@@ -91,10 +91,11 @@ class Deframer:
         self._record_length, attached = _HEADER.unpack_from(self._buffer)
         if not self._record_length or self._record_length + attached > self.longest:
             raise ProtocolError("a frame has a bad length")
-        self._frame = self._unfilled = memoryview(bytearray(self._record_length + attached))
-        arrived = self._buffer[_HEADER.size : _HEADER.size + len(self._frame)]
-        del self._buffer[: _HEADER.size + len(arrived)]
-        self.feed(arrived)
+        self._frame = memoryview(bytearray(self._record_length + attached))
+        arrived = min(len(self._buffer) - _HEADER.size, len(self._frame))
+        self._frame[:arrived] = memoryview(self._buffer)[_HEADER.size : _HEADER.size + arrived]
+        self._unfilled = self._frame[arrived:]
+        del self._buffer[: _HEADER.size + arrived]
 
     def _next_line(self) -> Frame | None:
         end = self._buffer.find(b"\n", self._searched)
