@@ -1,7 +1,6 @@
 """The broker's end of one local connection: lines of JSON, after each side has proved that it knows the token."""
 
-import functools
-import inspect
+import json
 import secrets
 from collections.abc import Callable
 from typing import Any
@@ -9,19 +8,24 @@ from typing import Any
 import attrs
 import orjson
 from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.interfaces import IPushProducer
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.logger import Logger
 from twisted.python.failure import Failure
+from zope.interface import implementer
 
 from agentbridge import __version__, handshake, limits
 from agentbridge.broker import OPERATIONS, Broker
 from agentbridge.errors import BridgeError, InvalidInput, ProtocolError
+from agentbridge.local.arguments import check_arguments
 from agentbridge.runtime import spawn
 from agentbridge.text import printable
-from agentbridge.wire.framing import Deframer
+from agentbridge.wire.framing import Deframer, Frame
 from agentbridge.wire.schema import Document, structure
 
 _GREETING_BYTES = 4096
+# Generous, since a client may submit a long run of requests before it reads any answer.
+_UNREAD_BYTES = 64 * limits.MIB
 
 log = Logger()
 
@@ -33,64 +37,113 @@ class _Request:
     args: Document
 
 
+@implementer(IPushProducer)
 class LocalProtocol(Protocol):
     transport: Any
 
     def __init__(self, broker: Broker, token: str) -> None:
+        # Fires when the client has proved itself, or has gone without doing so.
+        self.greeted: Deferred[None] = Deferred()
         self.disconnected: Deferred[None] = Deferred()
         self._broker = broker
         self._token = token
         self._challenge = secrets.token_hex(16)
         self._deframer = Deframer(_GREETING_BYTES)
-        self._handle: Callable[[Document], None] = self._on_challenge
+        self._handle: Callable[[Frame], None] = self._on_challenge
         self._caller = broker.console
         self._joining = False
-        self._open_requests = 0
+        self._open_requests = self._open_bytes = 0
         self._waits: dict[int, Deferred[Document]] = {}
+        # What has been written since the client fell behind, or None while it keeps up.
+        self._unread_bytes: int | None = None
+
+    def close(self) -> None:
+        """Hang up once the answers so far are sent."""
+        self.connected = False
+        self.transport.unregisterProducer()
+        self.transport.loseConnection()
+
+    def abort(self) -> None:
+        self.connected = False
+        self.transport.abortConnection()
 
     def connectionMade(self) -> None:
-        self._deadline = self._broker.runtime.clock.callLater(limits.HANDSHAKE_SECONDS, self.transport.abortConnection)
+        self.transport.registerProducer(self, True)
+        self._deadline = self._broker.runtime.clock.callLater(limits.HANDSHAKE_SECONDS, self.abort)
 
     def dataReceived(self, data: bytes) -> None:
         self._deframer.feed(data)
         try:
-            while frame := self._deframer.next():
-                self._handle(frame.record)
+            while self.connected and (frame := self._deframer.next()):
+                self._handle(frame)
         except (ProtocolError, InvalidInput):
-            self.transport.abortConnection()
+            self.abort()
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.connected = False
-        if self._deadline.active():
-            self._deadline.cancel()
+        self._end_greeting()
         for wait in list(self._waits.values()):
             wait.cancel()
         self._leave()
         self.disconnected.callback(None)
 
-    def _on_challenge(self, record: Document) -> None:
-        proof = handshake.proof(self._token, "broker", structure(record.get("challenge"), str))
+    def pauseProducing(self) -> None:
+        self._unread_bytes = self._unread_bytes or 0
+
+    def resumeProducing(self) -> None:
+        self._unread_bytes = None
+
+    def stopProducing(self) -> None:
+        """`connectionLost` follows, and does the work."""
+
+    def _on_challenge(self, frame: Frame) -> None:
+        proof = handshake.proof(self._token, "broker", structure(frame.record.get("challenge"), str))
         self._write({"proof": proof, "challenge": self._challenge, "version": __version__})
         self._handle = self._on_proof
 
-    def _on_proof(self, record: Document) -> None:
-        if not handshake.proves(record.get("proof"), self._token, "client", self._challenge):
+    def _on_proof(self, frame: Frame) -> None:
+        if not handshake.proves(frame.record.get("proof"), self._token, "client", self._challenge):
             raise ProtocolError("wrong token")
-        if self._deadline.active():
-            self._deadline.cancel()
+        self._end_greeting()
         self._deframer.longest = limits.LOCAL_LINE_BYTES
         self._handle = self._on_request
 
-    def _on_request(self, record: Document) -> None:
-        if "abandon" not in record:
-            spawn(self._answer(structure(record, _Request)))
-        elif wait := self._waits.get(structure(record["abandon"], int)):
-            wait.cancel()
+    def _end_greeting(self) -> None:
+        if self._deadline.active():
+            self._deadline.cancel()
+        if not self.greeted.called:
+            self.greeted.callback(None)
+
+    def _on_request(self, frame: Frame) -> None:
+        if "abandon" in frame.record:
+            if wait := self._waits.get(structure(frame.record["abandon"], int)):
+                wait.cancel()
+            return
+        request = structure(frame.record, _Request)
+        if request.id in self._waits:
+            raise ProtocolError("a request has the id of one that is still waiting")
+        answered = spawn(self._answer(request))
+        # Waits never stop us reading, or we would not hear that they are abandoned or that the client has gone.
+        if request.id not in self._waits:
+            size = frame.size
+            self._count_open(1, size)
+            answered.addCallback(lambda _: self._count_open(-1, -size))
+
+    def _count_open(self, requests: int, size: int) -> None:
+        """A client that asks faster than we can answer is made to wait."""
+        was_full = self._is_full()
+        self._open_requests += requests
+        self._open_bytes += size
+        if self.connected and self._is_full() != was_full:
+            if was_full:
+                self.transport.resumeProducing()
+            else:
+                self.transport.pauseProducing()
+
+    def _is_full(self) -> bool:
+        return self._open_requests >= limits.LOCAL_OPEN_REQUESTS or self._open_bytes >= limits.UNANSWERED_BYTES
 
     async def _answer(self, request: _Request) -> None:
-        self._open_requests += 1
-        if self._open_requests == limits.LOCAL_OPEN_REQUESTS:
-            self.transport.pauseProducing()
         try:
             self._write({"id": request.id, "result": await self._perform(request)})
         except BridgeError as error:
@@ -99,10 +152,6 @@ class LocalProtocol(Protocol):
             log.failure("The {operation} operation failed", operation=request.op)
             problem = f"The broker hit a fault of its own. The details are in {self._broker.home.log}."
             self._write({"id": request.id, "error": printable(problem), "kind": "BridgeError"})
-        finally:
-            if self._open_requests == limits.LOCAL_OPEN_REQUESTS:
-                self.transport.resumeProducing()
-            self._open_requests -= 1
 
     async def _perform(self, request: _Request) -> Document:
         if request.op == "join":
@@ -110,12 +159,14 @@ class LocalProtocol(Protocol):
         if request.op not in OPERATIONS:
             raise BridgeError("This broker is of another version. Run `agent-bridge stop`, then `agent-bridge start`.")
         operation = OPERATIONS[request.op]
-        arguments = _check_arguments(operation, request.args)
+        arguments = check_arguments(operation, request.args)
         if "caller" in operation.__annotations__:
             arguments["caller"] = self._caller
         if not arguments.get("wait"):
             result: Document = await operation(self._broker, **arguments)
             return result
+        if len(self._waits) >= limits.LOCAL_OPEN_REQUESTS:
+            raise BridgeError(f"{len(self._waits):,} requests are waiting on this connection. Abandon some first.")
         # Only waits can be abandoned: anything else that was asked for gets done.
         self._waits[request.id] = wait = Deferred.fromCoroutine(operation(self._broker, **arguments))
         try:
@@ -123,7 +174,7 @@ class LocalProtocol(Protocol):
         except CancelledError:
             result = await operation(self._broker, **{**arguments, "wait": 0})
         finally:
-            self._waits.pop(request.id, None)
+            del self._waits[request.id]
         return result
 
     async def _join(self, given: Document) -> Document:
@@ -131,7 +182,7 @@ class LocalProtocol(Protocol):
             raise BridgeError("This connection has already joined. Open another for a second peer.")
         self._joining = True
         try:
-            self._caller = session = await self._broker.join(**_check_arguments(Broker.join, given))
+            self._caller = session = await self._broker.join(**check_arguments(Broker.join, given))
         finally:
             self._joining = False
         if not self.connected:
@@ -143,20 +194,22 @@ class LocalProtocol(Protocol):
             self._broker.leave(self._caller)
 
     def _write(self, document: Document) -> None:
-        self.transport.write(orjson.dumps(document, option=orjson.OPT_APPEND_NEWLINE))
+        if not self.connected:
+            return
+        line = _encode(document)
+        if self._unread_bytes is not None:
+            self._unread_bytes += len(line)
+            if self._unread_bytes > _UNREAD_BYTES:
+                log.warn("Dropped a client of {peer}, which stopped reading its answers", peer=self._caller.name)
+                self.abort()
+                return
+        self.transport.write(line)
 
 
-def _check_arguments(operation: Callable[..., Any], given: Document) -> Document:
-    kinds, required = _parameters(operation)
-    if not required <= given.keys() <= kinds.keys():
-        wrong = ", ".join(sorted((required - given.keys()) | (given.keys() - kinds.keys())))
-        raise InvalidInput(f"{operation.__name__} has missing or unknown arguments: {wrong[:200]}")
-    return {name: structure(value, kinds[name], name) for name, value in given.items()}
-
-
-@functools.cache
-def _parameters(operation: Callable[..., Any]) -> tuple[dict[str, Any], set[str]]:
-    """The type of each argument that a client may give, and the names of those that it must."""
-    open_to_clients = [p for p in inspect.signature(operation).parameters.values() if p.name not in ("self", "caller")]
-    required = {each.name for each in open_to_clients if each.default is each.empty}
-    return {each.name: each.annotation for each in open_to_clients}, required
+def _encode(document: Document) -> bytes:
+    try:
+        # orjson's result keeps kilobytes of spare room, which adding the line end leaves behind.
+        return orjson.dumps(document) + b"\n"
+    except orjson.JSONEncodeError:
+        # A path that is not UTF-8 holds lone surrogates, which only the standard encoder writes.
+        return json.dumps(document).encode() + b"\n"

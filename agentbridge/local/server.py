@@ -15,6 +15,7 @@ from twisted.internet.error import CannotListenError
 from twisted.internet.interfaces import IAddress
 from twisted.internet.protocol import Factory
 
+from agentbridge import limits
 from agentbridge.broker import Broker
 from agentbridge.errors import BridgeError
 from agentbridge.local.protocol import LocalProtocol
@@ -23,6 +24,8 @@ from agentbridge.system.files import replace_file
 # The shortest limit of any system that we run on.
 _SOCKET_PATH_BYTES = 103
 _BACKLOG = 512
+# Over TCP, any account can connect. This many still lets every session come back at once after a restart.
+_UNGREETED = limits.SNAPSHOT_PEERS
 _FAREWELL_SECONDS = 1
 
 
@@ -34,11 +37,19 @@ class LocalServer(Factory):
         self._over_tcp = over_tcp
         self._token = secrets.token_hex(32)
         self._connections: set[LocalProtocol] = set()
+        # Oldest first.
+        self._ungreeted: dict[LocalProtocol, None] = {}
         self._port: Any = None
         self._socket_folder: str | None = None
 
     def buildProtocol(self, addr: IAddress | None) -> LocalProtocol:
+        if len(self._ungreeted) >= _UNGREETED:
+            oldest = next(iter(self._ungreeted))
+            del self._ungreeted[oldest]
+            oldest.abort()
         connection = LocalProtocol(self._broker, self._token)
+        self._ungreeted[connection] = None
+        connection.greeted.addCallback(lambda _: self._ungreeted.pop(connection, None))
         self._connections.add(connection)
         connection.disconnected.addCallback(lambda _: self._connections.remove(connection))
         return connection
@@ -62,7 +73,7 @@ class LocalServer(Factory):
             shutil.rmtree(self._socket_folder, ignore_errors=True)
         closing = [connection.disconnected for connection in self._connections]
         for connection in list(self._connections):
-            connection.transport.loseConnection()
+            connection.close()
         # Answers are sent first, but a client that does not read cannot keep us.
         deadline = self._broker.runtime.reactor.callLater(_FAREWELL_SECONDS, self._abort_connections)
         await DeferredList(closing)
@@ -71,7 +82,7 @@ class LocalServer(Factory):
 
     def _abort_connections(self) -> None:
         for connection in list(self._connections):
-            connection.transport.abortConnection()
+            connection.abort()
 
     def _listen(self) -> dict[str, object]:
         reactor = self._broker.runtime.reactor
