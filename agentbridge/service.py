@@ -1,11 +1,13 @@
 """The twistd plugin's options and service: the one place that picks the reactor, the home and the threads."""
 
+import contextlib
 import sys
 from typing import Any, ClassVar
 
 from filelock import FileLock, Timeout
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred
+from twisted.internet.error import ReactorNotRunning
 from twisted.logger import Logger, globalLogPublisher
 from twisted.python import usage
 from twisted.python.threadpool import ThreadPool
@@ -21,6 +23,8 @@ from agentbridge.system.files import make_private_folder
 
 # Two for each active transfer, one for SQLite, and some to spare so that mail never waits for a free one.
 _THREADS = 16
+# macOS allows 256 unless asked, which a full house of sessions, or idle strangers, would use up.
+_DESCRIPTORS = 4096
 
 log = Logger()
 
@@ -46,6 +50,7 @@ class BrokerService(Service):
         from twisted.internet import reactor
 
         self._lock = _lock(self._home)
+        _allow_descriptors()
         Service.startService(self)
         self._reactor: Any = reactor
         self._log = RotatedLog(self._home.log)
@@ -53,7 +58,7 @@ class BrokerService(Service):
         self._threads = ThreadPool(0, _THREADS, "agentbridge")
         self._threads.start()
         runtime = Runtime(self._reactor, self._reactor, self._threads)
-        self._broker = Broker(self._home, runtime, on_stop=self._reactor.stop)
+        self._broker = Broker(self._home, runtime, on_stop=self._exit)
         self._dashboard = Dashboard(self._broker)
         self._local = LocalServer(self._broker)
         self._started = Deferred.fromCoroutine(self._start())
@@ -80,6 +85,11 @@ class BrokerService(Service):
             if not isinstance(error, BridgeError):
                 log.failure("The broker could not start")
             print(f"The broker could not start. {error}", file=sys.__stderr__)
+            self._reactor.callWhenRunning(self._exit)
+
+    def _exit(self) -> None:
+        # Several clients, and a signal, may all ask at once.
+        with contextlib.suppress(ReactorNotRunning):
             self._reactor.stop()
 
     async def _stop(self) -> None:
@@ -92,7 +102,6 @@ class BrokerService(Service):
         finally:
             self._threads.stop()
             globalLogPublisher.removeObserver(self._log)
-            self._log.close()
             self._lock.release()
 
 
@@ -107,3 +116,13 @@ def _lock(home: Home) -> FileLock:
     except OSError as error:
         raise SystemExit(f"Cannot use {home.path} as the home: {error.strerror}. Choose another with --home.") from None
     return lock
+
+
+def _allow_descriptors() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _DESCRIPTORS if ceiling == resource.RLIM_INFINITY else min(_DESCRIPTORS, ceiling)
+        if allowed != resource.RLIM_INFINITY and allowed < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
