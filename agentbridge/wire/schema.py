@@ -147,8 +147,8 @@ def _boolean(value: Any, _: Any) -> bool:
 def _amount(value: Any, _: Any) -> float:
     if type(value) not in (int, float) or not 0 <= value < math.inf:
         raise ValueError("must be a number, not below 0")
-    amount: float = min(value, limits.SAFE_INTEGER)
-    return amount
+    # As an int, it could be multiplied past what SQLite and orjson take.
+    return float(min(value, limits.SAFE_INTEGER))
 
 
 def _object(value: Any, _: Any = None) -> Any:
