@@ -1,5 +1,6 @@
 """The endpoints for mail. They act as `console`, and only `console`'s own mail can be marked read."""
 
+from collections import Counter
 from typing import Annotated
 
 import attrs
@@ -38,7 +39,10 @@ class MailApi:
 
     @endpoint(app, "GET", "/api/mail/conversations")
     async def conversations(self, request: Request) -> Document:
-        return await self._broker.conversations()
+        waiting = (await self._broker.inbox(self._broker.console))["messages"]
+        unread = Counter(message["conversationId"] for message in waiting if not message["quiet"])
+        conversations = (await self._broker.conversations())["conversations"]
+        return {"conversations": [{**each, "unread": unread[each["id"]]} for each in conversations]}
 
     @endpoint(app, "GET", "/api/mail/conversation", missing=404)
     async def conversation(self, request: Request) -> Document:

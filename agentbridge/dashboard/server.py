@@ -73,16 +73,21 @@ class _Connections(WrappingFactory):
 
     noisy = False
 
-    protocols: dict[ProtocolWrapper, Deferred[None]]
+    def __init__(self, site: Factory) -> None:
+        super().__init__(site)  # type: ignore[no-untyped-call]
+        self._closed: dict[ProtocolWrapper, Deferred[None]] = {}
+
+    def logPrefix(self) -> str:
+        return "Dashboard"
 
     def registerProtocol(self, p: ProtocolWrapper) -> None:
-        self.protocols[p] = Deferred()
+        self._closed[p] = Deferred()
 
     def unregisterProtocol(self, p: ProtocolWrapper) -> None:
-        self.protocols.pop(p).callback(None)
+        self._closed.pop(p).callback(None)
 
     async def close(self) -> None:
-        all_closed = gatherResults(list(self.protocols.values()))
-        for connection in list(self.protocols):
+        all_closed = gatherResults(list(self._closed.values()))
+        for connection in list(self._closed):
             connection.abortConnection()
         await all_closed

@@ -14,6 +14,8 @@ MARKUP = "<img src=x onerror=alert(1)>&amp;"
 
 _CHROMIUM = shutil.which("chromium")
 _OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+# The page looks for news once a second, and the tests would spend most of their time waiting for that.
+_HURRY = "const every = setInterval; window.setInterval = (work, ms) => every(work, ms / 4);"
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
@@ -38,6 +40,7 @@ class BrowserTestCase(SynchronousTestCase):
         page = self.browser.new_page(permissions=["clipboard-read", "clipboard-write"], **options)
         page.on("pageerror", lambda error: self.faults.append(error.message))
         page.on("console", self._note_violation)
+        page.add_init_script(_HURRY)
         page.goto(broker.call("dashboard")["url"])
         return page
 

@@ -27,6 +27,8 @@ class MailTests(DashboardCase):
 
         await visitor.get(f"/api/mail/conversation?id={asked['conversationId']}")
         self.assertEqual(await visitor.get("/api/mail/unread"), {"unread": 1})
+        (summary,) = (await visitor.get("/api/mail/conversations"))["conversations"]
+        self.assertEqual((summary["messages"], summary["unread"]), (2, 1))
         await visitor.post("/api/mail/read", ids=[asked["id"]])
         self.assertEqual(await visitor.get("/api/mail/unread"), {"unread": 0})
 

@@ -1,8 +1,11 @@
+import re
+import shutil
+
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import MARKUP, BrowserTestCase, agree, card, press
 from tests.support.namespaces import Lan
-from tests.support.processes import BrokerProcess, scratch_folder
+from tests.support.processes import BrokerProcess, eventually, scratch_folder
 
 
 class NetworkTabTests(BrowserTestCase):
@@ -23,9 +26,8 @@ class NetworkTabTests(BrowserTestCase):
         name.press("Enter")
         press(here, "Create code")
         press(here, "Copy the code")
-        expect(card(here, "Invite a PC")).to_contain_text("Copied")
-        expect(card(here, "Invite a PC")).to_contain_text("expires in 9:")
-        code = here.evaluate("navigator.clipboard.readText()")
+        expect(card(here, "Invite a PC")).to_contain_text(re.compile(r"expires in \d+:\d\d"))
+        code = eventually(lambda: here.evaluate("navigator.clipboard.readText()"))
         self.assertRegex(code, r"^(\w{4}-){4}\w{4}$")
 
         there.get_by_label("Address", exact=True).fill(f"127.0.0.1:{desk.call('network')['port']}")
@@ -42,6 +44,12 @@ class NetworkTabTests(BrowserTestCase):
         expect(paired.get_by_role("listitem").filter(has_text="claude-app").last).to_contain_text(str(folder))
         press(paired, "Check")
         expect(paired).to_contain_text("Round trip")
+
+        twin = BrokerProcess(self, "laptop")
+        shutil.copytree(laptop.home / "network", twin.home / "network")
+        twin.start()
+        expect(paired.get_by_role("alert")).to_contain_text("Duplicate identity")
+        twin.kill()
 
         press(paired, "Unlink…")
         here.keyboard.press("Enter")

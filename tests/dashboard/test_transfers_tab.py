@@ -38,8 +38,8 @@ class TransfersTabTests(BrowserTestCase):
     def test_watching_and_cancelling(self):
         desk, laptop = BrokerProcess(self, "desk").start(), BrokerProcess(self, "laptop").start()
         self.launch()
-        laptop.link_to(desk, SlowLink(self, desk.port).address)
         sender = laptop.client("claude-app", agent="claude")
+        laptop.link_to(desk, SlowLink(self, desk.port).address)
         page = self.sign_in(desk)
         open_tab(page, "Transfers")
         expect(page.get_by_role("main")).to_contain_text("No transfers yet")
@@ -58,7 +58,7 @@ class TransfersTabTests(BrowserTestCase):
 
         finished = card(page, "Finished")
         expect(finished.get_by_role("listitem").filter(has_text="Failed")).to_contain_text(MARKUP)
-        finished.get_by_text("1 item skipped").click()
+        finished.get_by_text("Skipped entries").click()
         expect(finished.get_by_role("group")).to_contain_text(MARKUP)
         self.assertEqual(page.locator("main img").count(), 0)
 

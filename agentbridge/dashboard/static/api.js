@@ -1,7 +1,7 @@
 const KEY_ITEM = "mailKey";
 const READ_TIMEOUT_MS = 15000;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   /** `status` is 0 when the broker did not answer. */
   constructor(status, message) {
     super(message);

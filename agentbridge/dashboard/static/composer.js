@@ -6,6 +6,9 @@ import { perform } from "./store.js";
 import { recipientOf } from "./thread.js";
 import * as ui from "./widgets.js";
 
+// The broker's own notices come from this name, and take no reply.
+const NOTIFIER = "agent-bridge";
+
 const drafts = new Map();
 
 function draftFor(conversationId) {
@@ -19,7 +22,7 @@ export function startDraft(to) {
 
 function lastCorrespondent(messages) {
   const names = messages.flatMap((message) => [recipientOf(message), message.from.name]);
-  return names.findLast((name) => name !== "console");
+  return names.findLast((name) => name !== "console" && name !== NOTIFIER);
 }
 
 function submitOnControlEnter(event) {

@@ -19,6 +19,16 @@ function open(id) {
   refresh();
 }
 
+/** In a narrow window the conversation is below the lists. */
+function show(id) {
+  open(id);
+  document.getElementById("open").scrollIntoView({ block: "nearest" });
+}
+
+function follow(id) {
+  if (!openId) open(id);
+}
+
 function writeTo(name) {
   startDraft(name);
   open(undefined);
@@ -27,10 +37,10 @@ function writeTo(name) {
 
 function peerItem(peer) {
   const name = peer.host ? peer.name.slice(peer.host.length + 1) : peer.name;
-  const attributes = { type: "button", title: peer.cwd, "aria-label": `Write to ${peer.name}` };
+  const attributes = { title: peer.cwd, "aria-label": `Write to ${peer.name}`, onclick: () => writeTo(peer.name) };
   const detail = [peer.agent !== "other" && peer.agent, peer.activity].filter(Boolean).join(" · ");
   const content = [h("span.name", {}, name), h("span.hint", {}, detail)];
-  return h("li", { key: peer.id }, h("button.item.peer", { ...attributes, onclick: () => writeTo(peer.name) }, content));
+  return h("li", { key: peer.id }, h("button.item.peer", attributes, content));
 }
 
 function onlineCard(peers) {
@@ -48,13 +58,13 @@ function onlineCard(peers) {
   );
 }
 
-function conversationItem({ id, participants, messages, preview, updatedAt }) {
+function conversationItem({ id, participants, messages, unread, preview, updatedAt }) {
   const content = [
-    h("strong", {}, participants.join(", ")),
+    h("strong", {}, unread > 0 && h("span.count", { title: "Unread for console" }, unread), participants.join(", ")),
     h("span.preview", {}, preview),
     h("span.hint", {}, format.count(messages, "message"), " · ", ui.when(updatedAt)),
   ];
-  const attributes = { type: "button", "aria-current": id === openId && "true", onclick: () => open(id) };
+  const attributes = { "aria-current": id === openId && "true", onclick: () => show(id) };
   return h("li", { key: id }, h("button.item.conversation", attributes, content));
 }
 
@@ -76,7 +86,7 @@ function openCard(peers) {
     null,
     failure && ui.notice("bad", ui.prose(failure.message)),
     openId && thread(openId, messages),
-    composer({ conversationId: openId, messages, peers, onSent: open }),
+    composer({ conversationId: openId, messages, peers, onSent: follow }),
   );
 }
 
@@ -88,7 +98,7 @@ function view() {
   return [
     notice,
     h("div.column.side", {}, conversationsCard(), onlineCard(peers)),
-    h("div.column", {}, openCard(peers)),
+    h("div.column", { id: "open" }, openCard(peers)),
   ];
 }
 

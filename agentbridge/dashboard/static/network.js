@@ -7,8 +7,8 @@ import { data } from "./store.js";
 
 function view() {
   const { enabled } = data.network;
-  const others = h("div.column", { key: "others" }, pairedCard(), enabled && [inviteCard(), joinCard()]);
-  const own = h("div.column.side", { key: "own" }, settingsCard(), firewallCard());
+  const others = h("div.column", {}, pairedCard(), enabled && [inviteCard(), joinCard()]);
+  const own = h("div.column.side", {}, settingsCard(), firewallCard());
   return [own, others];
 }
 

@@ -37,7 +37,7 @@ function relinkOffer(pc) {
     h(
       "div.notice.warn.offer",
       {},
-      h("span", {}, ui.badge("warn", "Unverified"), ` A PC that claims to be ${pc.name} is at `, h("code", {}, address)),
+      h("span", {}, ui.badge("warn", "Unverified"), ` A PC that claims to be ${pc.name} is at ${address}.`),
       ui.actionButton(`relink ${pc.id}`, "Relink…", () => relink(pc, address)),
     ),
     ui.actionError(`relink ${pc.id}`),
@@ -100,6 +100,6 @@ export function pairedCard() {
   const { enabled, paired } = data.network;
   const nothing = enabled
     ? ui.empty("No paired PCs yet", "Create a code on one PC and enter it on the other.")
-    : ui.empty("Networking is off", "Agents on this PC can already write to each other. Turn it on to pair another PC.");
+    : ui.empty("Networking is off", "Turn it on to pair another PC. Agents on this one can talk without it.");
   return ui.card("Paired PCs", null, paired.length ? h("ul.rows", {}, paired.map(pairedRow)) : nothing);
 }

@@ -81,8 +81,9 @@ function discoveredRow(pc) {
 }
 
 function discovered() {
-  const { config, discovered, paired } = data.network;
+  const { config, discovered, discoveryDiagnostics, paired } = data.network;
   if (!config.discovery) return h("p.hint", {}, "Turn on discovery on both PCs to pick the address from a list.");
+  if (discoveryDiagnostics?.error) return ui.notice("warn", ui.prose(discoveryDiagnostics.error));
   const strangers = discovered.filter((seen) => !paired.some((pc) => pc.id === seen.id));
   if (!strangers.length) return h("p.hint", {}, "Discovery sees no new PC. A typed address works without it.");
   return [
@@ -99,12 +100,12 @@ export function joinCard() {
     ui.field("Code", ui.textInput(entry, "code", { id: "code", placeholder: "XXXX-XXXX-XXXX-XXXX-XXXX" })),
     ui.actionButton("link", "Connect"),
   );
+  const joined = data.network.paired.find((pc) => pc.id === linked?.id);
   return ui.card(
     "Connect with a code",
     null,
     ui.form(link, fields, ui.actionError("link")),
-    data.network.paired.some((pc) => pc.id === linked?.id) &&
-      ui.notice("good", `Paired with ${linked.name}. It should show the fingerprint `, ui.fingerprint(linked.fingerprint), "."),
+    joined && ui.notice("good", `Paired with ${joined.name}, fingerprint `, ui.fingerprint(joined.fingerprint), "."),
     discovered(),
   );
 }

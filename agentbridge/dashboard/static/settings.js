@@ -50,7 +50,7 @@ async function turnOff() {
 function bindField() {
   const named = { "127.0.0.1": "This PC only", "0.0.0.0": "Every network" };
   const known = new Set([...Object.keys(named), ...data.network.addresses, data.network.config.bind]);
-  const options = [...known].map((value) => h("option", { value }, named[value] ? `${named[value]} (${value})` : value));
+  const options = [...known].map((ip) => h("option", { value: ip }, named[ip] ? `${named[ip]} (${ip})` : ip));
   function onchange({ target }) {
     typingAddress = target.value === ANOTHER;
     draft.bind = typingAddress ? "" : target.value;
@@ -92,8 +92,8 @@ function buttons() {
 }
 
 export function settingsCard() {
-  const { identity, paired, port } = data.network;
-  const pinned = paired.length > 0;
+  const { enabled, identity, paired, port } = data.network;
+  const pinned = enabled && paired.length > 0;
   const name = textInput(draft, "name", { maxlength: 64, readonly: pinned });
   return card(
     "This PC",

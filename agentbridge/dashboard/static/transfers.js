@@ -30,7 +30,8 @@ function measureRate(transfer) {
     return undefined;
   }
   const now = performance.now();
-  const recent = (samples.get(id) ?? []).filter((old) => now - old.time < RATE_WINDOW_MS && old.transfer.bytes <= bytes);
+  const isRecent = (sample) => now - sample.time < RATE_WINDOW_MS && sample.transfer.bytes <= bytes;
+  const recent = (samples.get(id) ?? []).filter(isRecent);
   // The page is drawn more often than it hears of progress.
   if (recent.at(-1)?.transfer !== transfer) recent.push({ time: now, transfer });
   samples.set(id, recent);
@@ -68,7 +69,7 @@ async function cancel({ id }) {
 
 function skippedList(skipped) {
   const items = skipped.map((text) => h("li", {}, text));
-  return h("details", {}, h("summary", {}, `${format.count(skipped.length, "item")} skipped`), h("ul.skipped", {}, items));
+  return h("details", {}, h("summary", {}, "Skipped entries"), h("ul.skipped", {}, items));
 }
 
 function transferRow(transfer) {
@@ -76,6 +77,7 @@ function transferRow(transfer) {
   const [tone, label] = STATUSES[status];
   const active = isActive(transfer);
   const title = `${direction === "send" ? "To" : "From"} ${peer}`;
+  const details = [...figures(transfer), status !== "running" && ui.when(transfer.updatedAt)].filter(Boolean);
   return h(
     "li.stack",
     { key: id },
@@ -83,17 +85,12 @@ function transferRow(transfer) {
       "header",
       {},
       h("span.arrow", { "aria-hidden": "true" }, direction === "send" ? "↑" : "↓"),
-      h("h3", {}, title),
+      h("h3", { title: id }, title),
       ui.badge(tone, label),
-      h("div.buttons", {}, active && ui.actionButton(id, "Cancel…", () => cancel(transfer))),
+      active && h("div.buttons", {}, ui.actionButton(id, "Cancel…", () => cancel(transfer))),
     ),
     active && h(`progress.${tone}`, { max: 100, value: percent, "aria-label": title }),
-    h(
-      "div.figures.hint",
-      {},
-      h("span", {}, figures(transfer).join(" · ")),
-      h("span", {}, h("code", { title: id }, id.slice(0, 8)), " · ", ui.when(transfer.updatedAt)),
-    ),
+    h("p.figures.hint", {}, details.map((detail, index) => [index > 0 && " · ", h("span", {}, detail)])),
     active && waitingFor && h("p.hint", {}, "Waiting for ", waitingFor),
     inbox && ui.copyable(inbox, "the inbox path"),
     error && h(`div.notice.${status === "failed" ? "bad" : "plain"}`, {}, error),

@@ -43,7 +43,7 @@ export function actionButton(name, label, onclick, style = "plain") {
   return h(`button.${style}`, { type: onclick ? "button" : "submit", onclick, "aria-disabled": busy }, label);
 }
 
-export function copyButton(text, what) {
+function copyButton(text, what) {
   async function onclick({ currentTarget }) {
     try {
       await navigator.clipboard.writeText(text);
