@@ -15,6 +15,7 @@ from benchmarks.processes import LOOPBACK
 
 BYTES_PER_SECOND = 100e6 / 8
 ROUND_TRIP_SECONDS = 0.030
+READY = "Listening."
 
 # The usual size for a router's buffer: what the link carries in one round trip.
 _BUFFER_SECONDS = ROUND_TRIP_SECONDS
@@ -49,6 +50,7 @@ def serve(listen_port: int, target_port: int) -> None:
     with _socket() as listener:
         listener.bind((LOOPBACK, listen_port))
         listener.listen()
+        print(READY, flush=True)
         while True:
             near, far = listener.accept()[0], _socket()
             if far.connect_ex((LOOPBACK, target_port)):

@@ -36,7 +36,9 @@ def slow_link(bench: Bench) -> None:
 def shaped(bench: Bench, port: int) -> int:
     """A port that leads to `port` over the slow link."""
     entrance = unused_port()
-    bench.start(sys.executable, "-m", shaper.__name__, entrance, port).await_port(entrance)
+    proxy = bench.start(sys.executable, "-m", shaper.__name__, entrance, port)
+    # A trial connection would be passed on to whatever listens at `port`.
+    proxy.await_ready(lambda: shaper.READY in proxy.output, "the slow link")
     return entrance
 
 
