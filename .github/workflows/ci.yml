@@ -1,0 +1,40 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  everything:
+    runs-on: ubuntu-latest
+    container:
+      image: python:3.11-bookworm
+      # For network namespaces and a tmpfs.
+      options: --privileged
+    steps:
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory '*'
+      - run: .ci/run
+
+  tests:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+        python: ["3.11", "3.13"]
+        resolution: [highest]
+        include:
+          - { os: ubuntu-latest, python: "3.11", resolution: lowest-direct }
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: python -m pip install uv
+      - run: uv pip install --system --resolution ${{ matrix.resolution }} --editable ".[test]"
+      - run: python -W error::RuntimeWarning -m twisted.trial tests
