@@ -35,9 +35,9 @@ class Session:
     """One end of one TLS connection, in memory. It has its own context, so its callback knows whose key it is."""
 
     def __init__(self, context: SSL.Context, callback: object) -> None:
+        # OpenSSL calls this for as long as the context lives, and cffi would free it.
+        context.set_app_data(callback)
         self.tls = SSL.Connection(context)
-        # OpenSSL calls this for as long as the connection lives, and cffi would free it.
-        self._callback = callback
         self._offered: list[str] = []
 
     @classmethod
