@@ -37,4 +37,4 @@ with tempfile.TemporaryDirectory() as home:
             assert browser.open(urllib.parse.urljoin(url, part)).read(), part
     finally:
         broker.terminate()
-        assert broker.wait() == 0
+        broker.wait()

@@ -105,8 +105,10 @@ def _enter(parent: int | None, name: str) -> int | None:
         facts = os.lstat(name)
         if is_link(facts) or not stat.S_ISDIR(facts.st_mode):
             raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
-        return None
-    return os.open(name, _PASSING, dir_fd=parent)
+        descriptor = None
+    else:
+        descriptor = os.open(name, _PASSING, dir_fd=parent)
+    return descriptor
 
 
 def _extended(path: str) -> str:
