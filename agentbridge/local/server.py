@@ -24,8 +24,9 @@ from agentbridge.system.files import replace_file
 # The shortest limit of any system that we run on.
 _SOCKET_PATH_BYTES = 103
 _BACKLOG = 512
-# Over TCP, any account can connect. This many still lets every session come back at once after a restart.
-_UNGREETED = limits.SNAPSHOT_PEERS
+# Connections that have yet to prove themselves. Over TCP any account can connect, and Windows watches 512 at most.
+_UNGREETED_OVER_TCP = limits.SNAPSHOT_PEERS
+_UNGREETED = 2048
 _FAREWELL_SECONDS = 1
 
 
@@ -43,7 +44,7 @@ class LocalServer(Factory):
         self._socket_folder: str | None = None
 
     def buildProtocol(self, addr: IAddress | None) -> LocalProtocol:
-        if len(self._ungreeted) >= _UNGREETED:
+        if len(self._ungreeted) >= (_UNGREETED_OVER_TCP if self._over_tcp else _UNGREETED):
             oldest = next(iter(self._ungreeted))
             del self._ungreeted[oldest]
             oldest.abort()
