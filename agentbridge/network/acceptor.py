@@ -7,7 +7,7 @@ from twisted.internet.interfaces import IAddress
 from twisted.internet.protocol import Factory
 
 from agentbridge import limits
-from agentbridge.errors import NoAnswer, Refusal
+from agentbridge.errors import BridgeError, NoAnswer, Refusal
 from agentbridge.network.health import HealthBook
 from agentbridge.network.keyring import Keyring, obstacle_to_pairing, with_pairing
 from agentbridge.network.keystore import Keys, Pairing
@@ -69,11 +69,14 @@ class Acceptor(Factory):
                 answer(key=pairing.pending_key)
                 return False
             await self._require_no_other_link(pairing)
-            if self._keyring.pairing(hello.id) is None:
+            if not self._keyring.holds(hello.id, key):
                 raise Refusal("revoked")
         except Refusal as refusal:
             answer(refusal=str(refusal))
             return False
+        except BridgeError:
+            answer(refusal="storage")
+            raise
         answer()
         self._switchboard.bring_up(link, hello)
         return True
@@ -105,9 +108,11 @@ class Acceptor(Factory):
     async def _require_no_other_link(self, pairing: Pairing) -> None:
         """A link that still answers is kept. One that does not is dead, and the newcomer is its PC coming back."""
         while old := self._switchboard.links.get(pairing.id):
+            if not old.hello.echo:
+                # Nothing tells whether it lives, so it is kept without a claim that there are two.
+                raise Refusal("duplicate")
             try:
-                if old.hello.echo:
-                    await old.request({"type": "echo"}, limits.DUPLICATE_PROBE_SECONDS)
+                await old.request({"type": "echo"}, limits.DUPLICATE_PROBE_SECONDS)
             except Refusal:
                 old.close("it stopped answering, and the other PC dialled again")
             else:

@@ -1,5 +1,7 @@
 """What to tell a person when a link cannot be made."""
 
+import errno
+
 from agentbridge import limits
 from agentbridge.wire.addresses import Address
 
@@ -23,6 +25,7 @@ _THERE = {
     "name-taken": "Another PC called {own} is already paired with {other}. Unlink it there, or rename this one.",
     "full": f"{{other}} already has {limits.PAIRINGS} pairings, which is the most. Unlink one there.",
     "revoked": WRONG_CODE,
+    "storage": "{other} cannot save its keys. Run `agent-bridge doctor` there, then try again.",
     "identity": "{other} holds this key for another PC or name. Unlink on both PCs, and pair with a new code.",
     "duplicate": (
         "Another running PC is linked to {other} as {own}, so a home was probably copied. "
@@ -43,6 +46,36 @@ def turned_down(other: str, own: str) -> str:
     return f"{other} turned this PC down. If a PC called {own} is already paired there, unlink it and try again."
 
 
+def hung_up_on(other: str) -> str:
+    return (
+        f"{other} took the key and then hung up. It may still hold an old link to this PC, which soon passes. "
+        "If it does not, another running PC has a copy of this one's home."
+    )
+
+
+def left_unfinished(other: str) -> str:
+    return f"Pairing with {other} did not finish. Use the same code again there, or unlink it to void the code."
+
+
+def finishes_later(other: str, problem: str) -> str:
+    return f"{problem} The pairing with {other} is saved, and finishes by itself once it can be reached."
+
+
+def own_address(address: Address) -> str:
+    return f"{address} is this PC. Give the other PC's address, which `agent-bridge network` shows there."
+
+
+def wrong_identity(address: Address, other: str) -> str:
+    return (
+        f"The PC at {address} has the key, but not the name and identity of {other}. "
+        "If it was renamed, unlink on both PCs and pair again."
+    )
+
+
+def unknown_host(address: Address) -> str:
+    return f"Cannot find a host called {address.host}. Check it, or use its IP address."
+
+
 def wrong_key(other: str) -> str:
     return f"The PC at that address does not know the key of {other}. Check the address, or unlink and pair again."
 
@@ -54,8 +87,13 @@ def nothing_listening(address: Address) -> str:
     )
 
 
-def no_answer(address: Address) -> str:
-    return f"No answer from {address}. Check the address, that the PC is awake, and its firewall."
+def no_answer(address: Address, os_error: int | None = None) -> str:
+    # `doctor` looks for the first of these, which is all that macOS says when it denies Local Network access.
+    cause = {errno.EHOSTUNREACH: " (no route to host)", errno.ENETUNREACH: " (the network is unreachable)"}
+    return (
+        f"No answer from {address}{cause.get(os_error or 0, '')}. "
+        "Check the address, that the PC is awake, and its firewall."
+    )
 
 
 def broke_off(address: Address, reason: str) -> str:

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from typing import Any
 
 import attrs
 from twisted.internet import error
+from twisted.internet.abstract import isIPAddress, isIPv6Address
 from twisted.internet.defer import CancelledError, Deferred
-from twisted.internet.endpoints import HostnameEndpoint, connectProtocol
+from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint, TCP6ClientEndpoint, connectProtocol
 
 from agentbridge import limits
 from agentbridge.errors import BridgeError, NoAnswer, Refusal
@@ -24,6 +26,10 @@ from agentbridge.wire.records import ADMISSION, Admission, Hello, Identity
 
 
 class _KeyRejected(BridgeError):
+    pass
+
+
+class _Unreachable(BridgeError):
     pass
 
 
@@ -101,19 +107,27 @@ class Dialler:
         if new_key is None:
             raise BridgeError(f"{pairing.name} did not replace the code with a key. Make a new code there.")
         await self._add(attrs.evolve(pairing, key=new_key, rotated=True, code_digest=digest_of(pairing.key)))
-        await self._dial(pairing.id)
+        try:
+            await self._dial(pairing.id, key_is_new=True)
+        except _Unreachable as problem:
+            raise BridgeError(advice.finishes_later(pairing.name, str(problem))) from None
 
     async def _pair_with_node(self, link: Link, hello: Hello, pairing: Pairing) -> None:
         await self._add(pairing)
+        if not await self._accepted_by_node(link, hello):
+            await self._keyring.remove(pairing.id)
+            self._health.forget(pairing)
+            raise BridgeError(advice.turned_down(hello.name, self._keyring.own.name))
+
+    async def _accepted_by_node(self, link: Link, hello: Hello) -> bool:
+        """It greets even those whom it turns down, so only an answer shows that it has not."""
         try:
             self._switchboard.bring_up(link, hello)
-            # It greets even those whom it turns down, so only an answer shows that it has not.
             if hello.echo:
                 await link.request({"type": "echo"})
         except Refusal:
-            link.close("the pairing was turned down")
-            await self._keyring.remove(pairing.id)
-            raise BridgeError(advice.turned_down(hello.name, self._keyring.own.name)) from None
+            link.close("the other PC did not accept it")
+        return not link.ended
 
     async def _add(self, pairing: Pairing) -> None:
         def add(keys: Keys) -> Keys:
@@ -133,7 +147,7 @@ class Dialler:
             if (pairing := self._keyring.pairing(id)) and not self._stopped:
                 self._health.failed(pairing, str(problem))
 
-    async def _dial(self, id: str) -> None:
+    async def _dial(self, id: str, *, key_is_new: bool = False) -> None:
         pairing = self._require_paired(id)
         assert pairing.address is not None
         async with self._connection(pairing.address, pairing.key, advice.wrong_key(pairing.name)) as link:
@@ -143,13 +157,16 @@ class Dialler:
             if new_key is None:
                 await self._keyring.update(id, lambda old: attrs.evolve(old, code_digest=None))
                 self._require_paired(id)
-                self._switchboard.bring_up(link, hello)
+                if ADMISSION in hello.capabilities:
+                    self._switchboard.bring_up(link, hello)
+                elif not await self._accepted_by_node(link, hello):
+                    raise BridgeError(advice.hung_up_on(pairing.name))
                 return
-        # The pairing dates from when one of us was a Node broker, so its key is still the one in the code.
-        if pairing.rotated:
+        # A Node broker has had one of the two homes, so the key may still be the one in the code.
+        if key_is_new:
             raise BridgeError(f"{pairing.name} wants to replace a key that is new. Unlink it and pair again.")
         await self._keyring.update(id, lambda old: attrs.evolve(old, key=new_key, rotated=True))
-        await self._dial(id)
+        await self._dial(id, key_is_new=True)
 
     @contextlib.asynccontextmanager
     async def _connection(self, address: Address, key: str, if_rejected: str) -> AsyncIterator[Link]:
@@ -162,7 +179,7 @@ class Dialler:
         except NoAnswer as silence:
             if link.rejected:
                 raise _KeyRejected(if_rejected) from None
-            raise BridgeError(advice.broke_off(address, str(silence))) from None
+            raise _Unreachable(advice.broke_off(address, str(silence))) from None
         finally:
             if link not in self._switchboard.links.values():
                 link.close("it was not needed")
@@ -170,17 +187,19 @@ class Dialler:
     async def _connect(self, link: Link, address: Address) -> None:
         if self._stopped:
             raise BridgeError("Networking was turned off.")
-        attempt: Deferred[Link] = connectProtocol(HostnameEndpoint(self._runtime.reactor, *address), link)
+        attempt: Deferred[Link] = connectProtocol(_endpoint(self._runtime.reactor, address), link)
         timer = self._runtime.clock.callLater(limits.HANDSHAKE_SECONDS, attempt.cancel)
         self._connecting.add(attempt)
         try:
             await attempt
         except error.ConnectionRefusedError:
-            raise BridgeError(advice.nothing_listening(address)) from None
+            raise _Unreachable(advice.nothing_listening(address)) from None
         except (error.DNSLookupError, ValueError):
-            raise BridgeError(f"Cannot find a host called {address.host}. Check it, or use its IP address.") from None
-        except (error.ConnectError, error.ConnectingCancelledError, CancelledError):
-            raise BridgeError(advice.no_answer(address)) from None
+            raise _Unreachable(advice.unknown_host(address)) from None
+        except error.ConnectError as failure:
+            raise _Unreachable(advice.no_answer(address, failure.osError)) from None
+        except (error.ConnectingCancelledError, CancelledError):
+            raise _Unreachable(advice.no_answer(address)) from None
         finally:
             self._connecting.remove(attempt)
             if timer.active():
@@ -189,10 +208,8 @@ class Dialler:
     async def _expect_hello(self, link: Link, address: Address, expected: Identity) -> Hello:
         hello = await link.expect("hello", Hello)
         if hello.identity != expected.identity:
-            raise BridgeError(
-                f"The PC at {address} has the key, but not the name and identity of {expected.name}. "
-                "If it was renamed, unlink on both PCs and pair again."
-            )
+            is_own = hello.id == self._keyring.own.id
+            raise BridgeError(advice.own_address(address) if is_own else advice.wrong_identity(address, expected.name))
         return hello
 
     async def _expect_admission(self, link: Link, pairing: Pairing) -> str | None:
@@ -214,3 +231,10 @@ class Dialler:
         if pairing is None:
             raise BridgeError("That PC was unlinked meanwhile.")
         return pairing
+
+
+def _endpoint(reactor: Any, address: Address) -> Any:
+    """Only names go to the resolver: it drops the zone of a link-local address, and slow lookups can tie it up."""
+    if isIPAddress(address.host):
+        return TCP4ClientEndpoint(reactor, *address)
+    return (TCP6ClientEndpoint if isIPv6Address(address.host) else HostnameEndpoint)(reactor, *address)

@@ -39,7 +39,9 @@ class HealthBook:
     async def load(self) -> None:
         with contextlib.suppress(OSError, ValueError, InvalidInput):
             saved = structure(orjson.loads(await self._runtime.in_thread(self._path.read_bytes)), Document)
-            self._entries = {id: _Health(structure(time, int)) for id, time in saved.items()} | self._entries
+            for id, time in saved.items():
+                health = self._entries.setdefault(id, _Health())
+                health.last_connected_at = health.last_connected_at or structure(time, int)
 
     async def flush(self) -> None:
         async with self._saving:
@@ -69,6 +71,7 @@ class HealthBook:
 
     def forget(self, pc: Identity) -> None:
         self._entries.pop(pc.id, None)
+        self._save_soon()
 
     def describe(self, pc: Identity, connected: bool) -> Document:
         health, now = self._of(pc), self._runtime.now()
@@ -86,6 +89,9 @@ class HealthBook:
 
     def _note_time(self, pc: Identity) -> None:
         self._of(pc).last_connected_at = self._runtime.now()
+        self._save_soon()
+
+    def _save_soon(self) -> None:
         if not self._saving.waiting:
             spawn(self._save())
 

@@ -55,6 +55,9 @@ class Keyring:
     def pairing(self, id: str) -> Pairing | None:
         return next((pairing for pairing in self.pairings if pairing.id == id), None)
 
+    def holds(self, id: str, key: str | None) -> bool:
+        return any(pairing.id == id and pairing.key == key for pairing in self.pairings)
+
     def named(self, pc: str) -> Pairing:
         pairing = find_named(pc.strip(), self.pairings, lambda pairing: (pairing.name, pairing.id))
         if pairing is None:
@@ -77,8 +80,10 @@ class Keyring:
         async with self._saving:
             if self._store is None:
                 raise BridgeError("The pairing keys could not be read. Run `agent-bridge doctor`.")
-            keys = edit(attrs.evolve(self._store.keys, invitations=self.invitations()))
-            if keys != self._store.keys or self._store.content is None:
+            current = attrs.evolve(self._store.keys, invitations=self.invitations())
+            keys = edit(current)
+            # An expiry alone is not saved, so a full disk does not keep a paired PC from connecting.
+            if keys != current or self._store.content is None:
                 self._store = await self._runtime.in_thread(self._store.save, keys)
             return keys
 
@@ -89,7 +94,13 @@ class Keyring:
                 f"config.json calls this PC {self._name}, but paired PCs know it as {self.pinned_name}. "
                 f"Run `agent-bridge configure --name {self.pinned_name}`, or unlink them to rename it."
             )
-        await self.change(lambda keys: attrs.evolve(keys, pinned_name=self._name))
+
+        def pin(keys: Keys) -> Keys:
+            # A code names its PC, so a rename voids it.
+            renamed = keys.pinned_name not in (None, self._name)
+            return attrs.evolve(keys, pinned_name=self._name, invitations=[] if renamed else keys.invitations)
+
+        await self.change(pin)
 
     async def invite(self) -> Document:
         short_code = codes.new_short_code()

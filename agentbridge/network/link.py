@@ -133,7 +133,7 @@ class Link(SecureProtocol):
     def secured(self) -> None:
         self._advance_opening()
 
-    def plaintext_received(self, data: bytes) -> None:
+    def plaintext_received(self, data: Bytes) -> None:
         self._ticks_unheard = 0
         self._deframer.feed(data)
         if self._handlers is None:
@@ -174,7 +174,7 @@ class Link(SecureProtocol):
         assert self._handlers is not None
         try:
             while not self.ended and (frame := self._deframer.next()):
-                handler = self._handlers.get(str(frame.record.get("type")))
+                handler = self._handlers.get(structure(frame.record.get("type"), str, "type"))
                 if handler is None:
                     raise ProtocolError("a record is of an unknown type")
                 if work := handler(self, frame):

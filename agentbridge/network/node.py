@@ -12,9 +12,9 @@ from twisted.logger import Logger
 
 from agentbridge import limits
 from agentbridge.config import NetworkSettings
-from agentbridge.errors import BridgeError, Refusal
+from agentbridge.errors import BridgeError, InvalidInput, Refusal
 from agentbridge.home import Home
-from agentbridge.network import psk
+from agentbridge.network import advice, psk
 from agentbridge.network.acceptor import Acceptor
 from agentbridge.network.dialler import Dialler
 from agentbridge.network.discovery import Discovery
@@ -25,7 +25,7 @@ from agentbridge.network.link import Link
 from agentbridge.network.switchboard import Switchboard
 from agentbridge.runtime import Runtime
 from agentbridge.wire.addresses import Address, read_address
-from agentbridge.wire.codes import read_code
+from agentbridge.wire.codes import is_same_code, read_code
 from agentbridge.wire.schema import Document, unstructure
 
 log = Logger()
@@ -56,13 +56,17 @@ class Node:
         await self._stop_discovery()
         try:
             await self.keyring.load(settings.name)
+            await self._health.load()
+            if settings.enabled:
+                await self.keyring.establish()
             if settings.enabled and not self._port:
-                await self._start()
+                self._start()
         except BridgeError as error:
             self.problem = str(error)
             await self._stop("networking failed")
-        for id in [id for id in self.switchboard.links if not self.keyring.pairing(id)]:
-            self.switchboard.drop(id, "its key was removed")
+        for id, link in list(self.switchboard.links.items()):
+            if not self.keyring.holds(id, link.key):
+                link.close("its key was removed")
         if self._port and settings.discovery:
             own = unstructure(self.keyring.own)
             self._discovery = Discovery(self._runtime, **own, port=self._port.getHost().port, bind=settings.bind)
@@ -105,6 +109,9 @@ class Node:
         return await self.keyring.invite()
 
     async def link(self, address: str, code: str) -> Document:
+        if is_same_code(address, code):
+            # A short code passes for a host name, and looking that up would give it away.
+            raise InvalidInput("That is the code again, not an address. Give the other PC's, as in 192.168.1.20.")
         return unstructure(await self._require_running().link(read_address(address), read_code(code)))
 
     async def relink(self, pc: str, address: str) -> Document:
@@ -142,10 +149,8 @@ class Node:
         moved = new.port not in (old.port, self._port.getHost().port)
         return moved or (new.enabled, new.name, new.bind, new.bulk) != (old.enabled, old.name, old.bind, old.bulk)
 
-    async def _start(self) -> None:
+    def _start(self) -> None:
         psk.require_support()
-        await self.keyring.establish()
-        await self._health.load()
         self.switchboard.bulk = self.settings.bulk
         self._port = self._listen(Address(self.settings.bind, self.settings.port))
         self._dialler = dialler = Dialler(self._runtime, self.keyring, self.switchboard, self._health)
@@ -192,5 +197,7 @@ class Node:
 
     def _describe(self, pairing: Pairing) -> Document:
         health = self._health.describe(pairing, pairing.id in self.switchboard.links)
+        if pairing.pending_key:
+            health.setdefault("lastError", advice.left_unfinished(pairing.name))
         address = {"address": str(pairing.address)} if pairing.address else {}
         return {**unstructure(pairing.identity), **health, **address}

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from agentbridge import limits
 from agentbridge.errors import InvalidInput
 
-_FORMS = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:\[\]]+))(?:\s*:\s*(?P<port>[0-9]{1,5}))?")
+_FORMS = re.compile(
+    r"(?:\[(?P<v6>[0-9A-Fa-f:.]+(%[A-Za-z0-9._-]{1,64})?)\]|(?P<host>[^:\[\]]+))(?:\s*:\s*(?P<port>[0-9]{1,5}))?"
+)
 _HOST_NAME = re.compile(r"([a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?\.)*[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?\.?")
 
 

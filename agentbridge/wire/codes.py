@@ -21,7 +21,7 @@ _LOOK_ALIKES = str.maketrans("OIL", "011")
 _SHORT_LENGTH = 20
 _SHORT_LABEL = b"agent-bridge short pairing code v1"
 # What editors, chat programs and shells put in and around a pasted code.
-_WRAPPING = re.compile(r"""[\s"'`<>\u00ad\u200b-\u200f\u2018-\u201f\u2060\ufeff]""")
+_WRAPPING = re.compile(r"""[\s"'`<>\\\u00ad\u200b-\u200f\u2018-\u201f\u2060\ufeff]""")
 _DASHES = re.compile(r"[-_.\u2010-\u2015\u2212]")
 # Every long code is far longer than this.
 _LONGEST_TYPED = 60
@@ -65,6 +65,13 @@ def read_code(typed: str) -> Code:
     bare = _WRAPPING.sub("", typed)
     undashed = _DASHES.sub("", bare)
     return _read_short(undashed) if len(undashed) <= _LONGEST_TYPED else _read_long(bare.rstrip("="))
+
+
+def is_same_code(one: str, other: str) -> bool:
+    try:
+        return read_code(one) == read_code(other)
+    except InvalidInput:
+        return False
 
 
 def _read_short(text: str) -> Code:

@@ -4,6 +4,7 @@ import json
 import time
 
 from twisted.internet import reactor
+from twisted.internet._resolver import GAIResolver
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.internet.task import Clock, deferLater
 from twisted.python.threadpool import ThreadPool
@@ -14,6 +15,7 @@ from agentbridge.errors import BridgeError
 from agentbridge.home import Home
 from agentbridge.runtime import Runtime
 from tests.support.processes import PATIENCE_SECONDS, scratch_folder
+from tests.support.proxy import Proxy
 
 
 def later(coroutine):
@@ -73,6 +75,10 @@ class Pc:
     async def sees(self, name):
         return any(peer["name"] == name for peer in (await self.broker.peers())["peers"])
 
+    def keys(self):
+        """keys.json as it is on disk."""
+        return json.loads(self.home.keys.read_bytes())
+
     async def mail(self, session=None, **filters):
         """Unread mail that is not quiet, which stays unread."""
         messages = (await self.broker.inbox(session or self.broker.console, **filters))["messages"]
@@ -104,6 +110,11 @@ class BrokerCase(TestCase):
     def pause(self):
         return deferLater(reactor, 0.002)
 
+    def resolve_with(self, getaddrinfo):
+        """Have host names looked up by `getaddrinfo`, so that no test asks the real network."""
+        resolver = GAIResolver(reactor, lambda: self.runtime.threads, getaddrinfo)
+        self.addCleanup(reactor.installNameResolver, reactor.installNameResolver(resolver))
+
     async def pc(self, name, settings=None, **network):
         return await Pc(self, name, settings or {}, network).start()
 
@@ -112,6 +123,12 @@ class BrokerCase(TestCase):
         desk, laptop = await self.pc("desk", **network), await self.pc("laptop", **network)
         await laptop.link_to(desk)
         return desk, laptop
+
+    async def paired_through_proxy(self, record=False, **network):
+        desk, laptop = await self.pc("desk", **network), await self.pc("laptop", **network)
+        proxy = Proxy(self, desk.port, record=record)
+        await laptop.link_to(desk, proxy.address)
+        return desk, laptop, proxy
 
     async def until(self, probe, step=0):
         """The first truthy value of `probe`, which may be async. The clock moves by `step` between looks."""
@@ -122,14 +139,33 @@ class BrokerCase(TestCase):
             await self.pause()
         return value
 
+    async def parted(self, one, other):
+        """Until neither takes the other for connected. Time stands still, so nobody redials."""
+
+        async def both_know():
+            return not (await one.connected(other.name) or await other.connected(one.name))
+
+        await self.until(both_know)
+
     async def reconnected(self, dialler, acceptor):
         """Time moves only while nothing is on its way, so no timeout can strike a slow machine."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (await dialler.connected(acceptor.name) and await acceptor.connected(dialler.name)):
             self.assertLess(time.monotonic(), deadline, await dialler.pairing(acceptor.name))
-            if not dialler._node.switchboard._connections:
+            if not dialler._node.switchboard._connections and not dialler._node._dialler._turns._locks:
                 self.clock.advance(2)
             await self.pause()
+
+    async def last_error(self, pc, other, words):
+        """Let `pc` redial until its error about `other` holds `words`."""
+
+        async def error():
+            if not pc._node.switchboard._connections and not pc._node._dialler._turns._locks:
+                self.clock.advance(2)
+            text = (await pc.pairing(other)).get("lastError", "")
+            return words in text and text
+
+        return await self.until(error)
 
     async def refused(self, work, *words, kind=BridgeError):
         with self.assertRaises(kind) as caught:

@@ -70,6 +70,7 @@ class Proxy:
                 pass
 
     def close(self):
+        """May be called early, to leave nothing listening."""
         self._close_signal.close()
         self._thread.join()
         self.cut()

@@ -7,6 +7,7 @@ wire.answer(await wire.next("send"), delivered=True)
 """
 
 import json
+import time
 import uuid
 
 from twisted.internet import reactor
@@ -149,7 +150,7 @@ class Stranger:
     def message(self, body="hello", recipient="console", **changes):
         route = {"id": new_id(), "from": self.sender, "to": f"desk/{recipient}", "recipient": recipient}
         thread = {"conversationId": new_id(), "replyTo": None, "hop": 0}
-        return {**route, **thread, "body": body, "createdAt": 1, "readAt": None, **changes}
+        return {**route, **thread, "body": body, "createdAt": time.time() * 1000, "readAt": None, **changes}
 
     async def connect(self, pc, key=None):
         """A connection to `pc.port` whose handshake has ended, well or badly. Nothing has been said on it."""
