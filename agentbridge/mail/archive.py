@@ -1,10 +1,11 @@
 """Looking back at mail: what became of it, who talked about what, and freeing the space of old bodies."""
 
+import sqlite3
 from sqlite3 import Connection
 
 from twisted.internet.defer import Deferred, DeferredLock, gatherResults
 
-from agentbridge.errors import NotFound, Refusal
+from agentbridge.errors import BridgeError, NoAnswer, NotFound, Refusal
 from agentbridge.mail.database import Database
 from agentbridge.mail.directory import Directory
 from agentbridge.mail.mailboxes import as_message
@@ -71,7 +72,7 @@ class Archive:
         for start in range(0, last, _CLEANED_AT_ONCE):
             found, held = await self._database.run(_clean, [before, start, start + _CLEANED_AT_ONCE], apply)
             count, size = count + found, size + held
-        if apply and count:
+        if apply:
             await self._database.run(_shrink)
         return {"count": count, "bytes": size}
 
@@ -86,28 +87,29 @@ class Archive:
 
         async def refresh(letter: Letter) -> Letter:
             link = self._switchboard.links.get(letter.destination)
-            if letter.state not in ("stored", "delivered") or not link or not link.hello.receipts:
+            if letter.state not in ("stored", "delivered", "unconfirmed") or not link or not link.hello.receipts:
                 return letter
             if letter.destination in silent:
                 return letter
             whose = {"recipient": letter.recipient} if link.speaks(RECIPIENT_RECEIPTS) else {}
             try:
                 receipt = await link.request({"type": "receipt", "id": letter.id, "sender": letter.sender_id, **whose})
-            except Refusal:
-                silent.add(letter.destination)
+            except Refusal as refusal:
+                if isinstance(refusal, NoAnswer):
+                    silent.add(letter.destination)
                 return letter
-            if receipt.read_at is None:
-                return letter
-            await self._database.run(_note_read, letter.seq, int(receipt.read_at))
-            return letter._replace(state="read", read_at=int(receipt.read_at))
+            if receipt.read_at is not None:
+                return letter._replace(state="read", error=None, read_at=int(receipt.read_at))
+            return letter._replace(state="stored", error=None) if letter.state == "unconfirmed" else letter
 
         refreshed: list[Letter] = []
         async with self._asking:
-            # Newest first: a PC that has forgotten old mail refuses its receipts.
-            for end in range(len(letters), 0, -_RECEIPTS_AT_ONCE):
-                some = letters[max(0, end - _RECEIPTS_AT_ONCE) : end]
-                refreshed += reversed(await gatherResults([Deferred.fromCoroutine(refresh(each)) for each in some]))
-        return refreshed[::-1]
+            for start in range(0, len(letters), _RECEIPTS_AT_ONCE):
+                some = letters[start : start + _RECEIPTS_AT_ONCE]
+                refreshed += await gatherResults([Deferred.fromCoroutine(refresh(each)) for each in some])
+            if news := [new for old, new in zip(letters, refreshed, strict=True) if new is not old]:
+                await self._database.run(_note_receipts, news)
+        return refreshed
 
 
 def _sent(db: Connection, sender: str | None, id: str | None, limit: int) -> list[Letter]:
@@ -130,8 +132,11 @@ def _conversation(db: Connection, id: str) -> list[Letter]:
     return [Letter._make(row) for row in db.execute(query, [id, _MESSAGES_SHOWN])][::-1]
 
 
-def _note_read(db: Connection, seq: int | None, read_at: int) -> None:
-    db.execute("UPDATE messages SET state = 'read', read_at = ? WHERE seq = ?", [read_at, seq])
+def _note_receipts(db: Connection, letters: list[Letter]) -> None:
+    db.executemany(
+        "UPDATE messages SET state = ?, read_at = ?, error = NULL WHERE seq = ? AND state != 'read'",
+        [(letter.state, letter.read_at, letter.seq) for letter in letters],
+    )
 
 
 def _clean(db: Connection, bounds: list[float], apply: bool) -> tuple[int, int]:
@@ -144,4 +149,11 @@ def _clean(db: Connection, bounds: list[float], apply: bool) -> tuple[int, int]:
 def _shrink(db: Connection) -> None:
     # Neither can run inside a transaction.
     db.commit()
-    db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    try:
+        db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    except sqlite3.Error as error:
+        # The jobs before this one are committed, so its failure must not become theirs.
+        raise BridgeError(
+            f"The old mail is gone and new mail takes its space, but the database did not shrink: {error}. "
+            "Free some disk space and clean again."
+        ) from None

@@ -47,7 +47,7 @@ class Database:
 
     def run(self, work: Callable[Concatenate[sqlite3.Connection, P], T], *args: P.args, **kw: P.kwargs) -> Deferred[T]:
         """Jobs run and finish in the order given. One may raise `BridgeError`, but only before it writes."""
-        if self._connection is None:
+        if self._connection is None or self.problem:
             return fail(BridgeError(self.problem or "The broker is stopping."))
         return self._enqueue(self._connection, lambda connection: work(connection, *args, **kw))
 
@@ -75,6 +75,8 @@ class Database:
         self._dispatch(connection)
 
     def _transact(self, connection: sqlite3.Connection, jobs: list[_Job]) -> list[object]:
+        if self.problem:
+            return [BridgeError(self.problem) for _ in jobs]
         outcomes: list[object] = []
         try:
             with connection:
@@ -84,6 +86,9 @@ class Database:
                     except BridgeError as error:
                         outcomes.append(error)
         except sqlite3.Error as error:
+            if _is_damage(error):
+                # Writing on would spread it, and would acknowledge mail that may never be read back.
+                self.problem = self._explain(error)
             return [BridgeError(self._explain(error)) for _ in jobs]
         except Exception as error:
             return [error] * len(jobs)
@@ -106,9 +111,15 @@ class Database:
         return connection
 
     def _explain(self, error: Exception) -> str:
-        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        if _is_damage(error):
             return (
                 f"{self._path} is damaged, so mail is not working. Stop the broker, then restore the file "
                 "from a backup, or move it away to start with no mail."
             )
         return f"Cannot use {self._path}: {error}. Check the disk's free space and the file's permissions."
+
+
+def _is_damage(error: Exception) -> bool:
+    # Text that does not decode is noticed by Python and not by SQLite, so it has no error name.
+    named = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+    return named or str(error).startswith("Could not decode")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from agentbridge.errors import InvalidInput, NotFound
 from agentbridge.mail.notices import NOTIFIER
-from agentbridge.mail.presence import Presence
+from agentbridge.mail.presence import CONSOLE, Presence
 from agentbridge.network.keystore import Pairing
 from agentbridge.network.link import Link
 from agentbridge.network.node import Node
@@ -79,8 +79,8 @@ class Directory:
             if group in ("*", session.agent)
         ]
         if not members:
-            kind = "" if group == "*" else f"{group} "
-            raise NotFound(f"No other {kind}session is online on this PC. {self.who_is_online(None)}")
+            kind = "" if group == "*" else f" of the kind {group}"
+            raise NotFound(f"No other session{kind} is online on this PC. {self.who_is_online(None)}")
         return members
 
     def _is_own(self, pc: str) -> bool:
@@ -98,7 +98,8 @@ class Directory:
     def _valid(self, name: str, pc: Pairing | None) -> str:
         if not NAME.pattern.fullmatch(name):
             raise InvalidInput(f"{name[:64]!r} is not a peer's name. Write NAME or PC/NAME. {self.who_is_online(pc)}")
-        return name
+        # No session may take another spelling of it, so mail for one would wait for ever.
+        return CONSOLE if name.lower() == CONSOLE else name
 
 
 def _available(link: Link) -> list[Peer]:

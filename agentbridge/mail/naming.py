@@ -26,32 +26,45 @@ def chosen_name(name: str, online: Container[str]) -> str:
 
 def default_name(db: Connection, agent: str, folder: str, online: Container[str]) -> str:
     """A job for `Database.run`. A name, once given to a folder, is never given to another."""
-    own = [
-        name
-        for (name,) in db.execute(
-            "SELECT name FROM names WHERE agent = ? AND folder = ? ORDER BY rowid", [agent, folder]
-        )
-    ]
+    own = names_of(db, agent, folder)
     if free := next((name for name in own if name not in online), None):
-        return str(free)
+        return free
 
     def unused(name: str) -> bool:
         return name not in online and folder_of(db, name) is None
 
-    words = re.sub("-+", "-", name_from(os.path.basename(folder)).lower())
-    stem = f"{agent}-{words}"[:_STEM_CHARACTERS].rstrip("-")
+    stem = _stem(agent, folder)
     if own:
         stem = own[0]
-    elif not words or folder_of(db, stem) is not None:
-        stem += "-" + hashlib.sha256(folder.encode()).hexdigest()[:4]
+    elif stem == agent or folder_of(db, stem) is not None:
+        stem += _suffix(folder)
     name = next(filter(unused, _numbered(stem)))
     db.execute("INSERT INTO names VALUES (?, ?, ?)", [name, agent, folder])
     return name
 
 
+def unrecorded_name(agent: str, folder: str, online: Container[str]) -> str:
+    """For when the database fails. The suffix keeps it clear of other folders' mail, should that come back."""
+    return chosen_name(_stem(agent, folder) + _suffix(folder), online)
+
+
+def names_of(db: Connection, agent: str, folder: str) -> list[str]:
+    rows = db.execute("SELECT name FROM names WHERE agent = ? AND folder = ? ORDER BY rowid", [agent, folder])
+    return [name for (name,) in rows]
+
+
 def folder_of(db: Connection, name: str) -> str | None:
     row = db.execute("SELECT folder FROM names WHERE name = ?", [name]).fetchone()
     return row[0] if row else None
+
+
+def _stem(agent: str, folder: str) -> str:
+    words = re.sub("-+", "-", name_from(os.path.basename(folder)).lower())
+    return f"{agent}-{words}"[:_STEM_CHARACTERS].rstrip("-")
+
+
+def _suffix(folder: str) -> str:
+    return "-" + hashlib.sha256(folder.encode()).hexdigest()[:4]
 
 
 def _numbered(name: str) -> Iterator[str]:

@@ -13,8 +13,8 @@ from agentbridge.mail import naming, store
 from agentbridge.mail.archive import Archive
 from agentbridge.mail.database import Database
 from agentbridge.mail.directory import Directory, Target
+from agentbridge.mail.heirs import Heirs
 from agentbridge.mail.mailboxes import Mailboxes
-from agentbridge.mail.notices import notice
 from agentbridge.mail.outbox import Outbox
 from agentbridge.mail.presence import Presence, Session
 from agentbridge.mail.roster import Roster
@@ -35,6 +35,7 @@ class PostOffice:
         self.outbox = Outbox(database, node, self.roster, self.mailboxes, runtime)
         self.archive = Archive(database, self.directory, node.switchboard, runtime)
         self.waker = Waker(database, self.presence, self.mailboxes, runtime, config)
+        self._heirs = Heirs(database, self.presence, self.mailboxes, runtime)
         self._database = database
         self._node = node
         self._runtime = runtime
@@ -69,19 +70,19 @@ class PostOffice:
             online = set(self.presence.sessions)
             if len(online) >= limits.SNAPSHOT_PEERS:
                 raise BridgeError(f"{len(online)} peers are online here, which is the most. Close a session first.")
-            if name is None:
-                name = await self._database.run(naming.default_name, agent, cwd, online)
-            else:
-                name = naming.chosen_name(name, online)
+            by_default = name is None
+            name = await self._default_name(agent, cwd, online) if name is None else naming.chosen_name(name, online)
             session = Session(id, name, agent, cwd, pid, self._runtime.now(), agent_pid, session_id, job_of)
             self.mailboxes.left_behind.pop(name, None)
             self.presence.add(session)
+            if by_default:
+                spawn(self._heirs.adopt(session))
             return session
 
     def leave(self, session: Session) -> None:
         self.presence.remove(session)
-        if self._timer and not session.job_of and self._heir_of(session):
-            spawn(self._bequeath(session))
+        if self._timer:
+            self._heirs.bequeath(session)
 
     async def send(
         self, caller: Session, to: str, body: str, reply_to: str | None, conversation: str | None, wake: bool
@@ -124,6 +125,13 @@ class PostOffice:
             **({"note": note} if note else {}),
         }
 
+    async def _default_name(self, agent: str, cwd: str, online: set[str]) -> str:
+        try:
+            return await self._database.run(naming.default_name, agent, cwd, online)
+        except BridgeError:
+            # Files can still be sent, and the session learns what is wrong when it tries mail.
+            return naming.unrecorded_name(agent, cwd, online)
+
     def _deliver(self, copies: list[Letter]) -> str:
         for copy in copies:
             self.mailboxes.announce(copy)
@@ -133,7 +141,8 @@ class PostOffice:
         outcome = await self.outbox.outcome(letter)
         if isinstance(outcome, Refusal):
             raise BridgeError(f"{letter.host} refused the message: {clip(str(outcome), 512)}")
-        return outcome or ("queued" if self._node.settings.outbox_seconds else "unconfirmed")
+        goes_again = self._node.settings.outbox_seconds and self._node.keyring.pairing(letter.destination)
+        return outcome or ("queued" if goes_again else "unconfirmed")
 
     def _note(self, target: Target, state: str, passed_over: int) -> str | None:
         if passed_over:
@@ -147,23 +156,6 @@ class PostOffice:
         if target.pc.id in self._node.switchboard.links:
             return f"{target.pc.name} has not answered yet. It is sent again until it does."
         return f"{target.pc.name} is not connected. It goes out as soon as it is."
-
-    def _heir_of(self, session: Session) -> Session | None:
-        """The session of the same folder that is best placed to take over."""
-        neighbours = [each for each in self.presence.sessions.values() if each.cwd == session.cwd and not each.job_of]
-        return min(neighbours, key=lambda each: each.agent != session.agent, default=None)
-
-    async def _bequeath(self, session: Session) -> None:
-        unread = await self.mailboxes.count(session)
-        heir = self._heir_of(session)
-        if unread and heir and session.name not in self.presence.sessions:
-            self.mailboxes.left_behind[session.name] = session.cwd
-            body = (
-                f"{session.name}, another session in this folder, left with {unread} unread. "
-                f'To read that mail, use inbox with mailbox "{session.name}".'
-            )
-            id = str(uuid.uuid4())
-            await self.mailboxes.notify(notice(id, heir.name, id, body, self._runtime.now()))
 
 
 def _check(body: str, conversation: str) -> None:

@@ -26,6 +26,8 @@ from agentbridge.wire.schema import Document, clip
 # The state of a message that the other PC has stored, or its refusal.
 Outcome = str | Refusal
 
+_LONGEST_PATIENCE_SECONDS = 600
+
 
 class Outbox:
     def __init__(self, database: Database, node: Node, roster: Roster, mailboxes: Mailboxes, runtime: Runtime) -> None:
@@ -36,9 +38,11 @@ class Outbox:
         self._runtime = runtime
         self._lanes: dict[str, _Lane] = {}
         self._outcomes: Signal[Outcome] = Signal(runtime.clock)
+        # The senders who wait for an answer, each with the PC that it must come from.
+        self._waits: dict[Deferred[Outcome | None], str] = {}
         self._expiring = False
         node.switchboard.on_up.append(self._open_lane)
-        node.switchboard.on_down.append(lambda link: self._lanes.pop(link.pc.id))
+        node.switchboard.on_down.append(self._close_lane)
         node.on_unlinked.append(lambda _: spawn(self._expire()))
 
     def push(self, pc: str) -> None:
@@ -47,10 +51,15 @@ class Outbox:
             lane.advance(more=True)
 
     async def outcome(self, letter: Letter) -> Outcome | None:
-        """What the other PC says within a few seconds, if it is connected."""
+        """What the other PC says within a few seconds, while it stays connected."""
         if letter.destination not in self._lanes:
             return None
-        return await self._outcomes.wait(letter.id, limits.RESULT_SECONDS)
+        wait = self._outcomes.wait(letter.id, limits.RESULT_SECONDS)
+        self._waits[wait] = letter.destination
+        try:
+            return await wait
+        finally:
+            del self._waits[wait]
 
     async def withdraw(self, id: str) -> bool:
         return await self._database.run(queue.withdraw, id)
@@ -68,17 +77,25 @@ class Outbox:
         self._lanes[link.pc.id] = lane = _Lane(link, self._roster, self._runtime, claim, self._settle)
         lane.advance(more=True)
 
+    def _close_lane(self, link: Link) -> None:
+        del self._lanes[link.pc.id]
+        for wait in [wait for wait, pc in self._waits.items() if pc == link.pc.id]:
+            wait.cancel()
+
     def _settle(self, letter: Letter, outcome: Outcome) -> None:
-        # The sender need not wait for this write: if it is lost, the message is only sent once more.
         if isinstance(outcome, Refusal):
-            spawn(self._fail(letter, f"{letter.host} refused it: {clip(str(outcome), 512)}"))
-        else:
-            self._database.run(queue.acknowledge, letter.seq, outcome).addErrback(Failure.trap, BridgeError)
+            spawn(self._fail(letter, outcome))
+            return
+        # The sender need not wait for this write: if it is lost, the message is only sent once more.
+        self._database.run(queue.acknowledge, letter.seq, outcome).addErrback(Failure.trap, BridgeError)
         self._outcomes.fire(letter.id, outcome)
 
-    async def _fail(self, letter: Letter, error: str) -> None:
+    async def _fail(self, letter: Letter, refusal: Refusal) -> None:
+        """The sender hears only after the write, or a restart could deliver what it was told had failed."""
+        error = f"{letter.host} refused it: {clip(str(refusal), 512)}"
         for notice in await self._database.run(queue.fail, letter, error, self._runtime.now()):
             self._mailboxes.announce(notice)
+        self._outcomes.fire(letter.id, refusal)
 
     async def _expire(self) -> None:
         keyring = self._node.keyring
@@ -120,6 +137,7 @@ class _Lane:
         self._ready: deque[Letter] = deque()
         # Claimed and not yet answered, whether ready or sent.
         self._held = self._held_characters = 0
+        self._patience = limits.RESULT_SECONDS
 
     def advance(self, *, more: bool = False) -> None:
         self._more |= more
@@ -127,7 +145,7 @@ class _Lane:
             return
         while self._ready and not self._stalled and self._roster.pin(self._link, self._ready[0].sender):
             letter = self._ready.popleft()
-            self._link.request(self._record(letter)).addBoth(self._answered, letter)
+            self._link.request(self._record(letter), self._patience).addBoth(self._answered, letter)
         most = limits.MAIL_IN_FLIGHT - self._held
         characters = limits.MAIL_CHARACTERS_IN_FLIGHT - self._held_characters
         if self._more and not self._claiming and most > 0 and characters > 0:
@@ -142,6 +160,10 @@ class _Lane:
             self._ready.clear()
             self._cursor = self._held = self._held_characters = 0
             self._more, self._stalled = True, False
+            # Late answers are ignored, so with a fixed patience a slow link would repeat itself for ever.
+            self._patience = min(2 * self._patience, _LONGEST_PATIENCE_SECONDS)
+        elif not (self._held or self._stalled or self._claiming):
+            self._patience = limits.RESULT_SECONDS
         self.advance()
 
     def _claimed(self, letters: list[Letter], most: int, characters: int) -> None:

@@ -49,9 +49,10 @@ def post(db: Connection, copies: list[Letter]) -> list[Letter]:
             raise NotFound("No message here has the id to reply to. Copy the whole id from the message.")
         thread = {"conversation": first.conversation or parent[1], "hop": min(parent[2] + 1, limits.HOPS)}
         copies = [copy._replace(reply_to=parent[0], **thread) for copy in copies]
-    fitting = [copy for copy in copies if _has_room(db, copy)]
+    obstacles = [_lack_of_room(db, copy) for copy in copies]
+    fitting = [copy for copy, obstacle in zip(copies, obstacles, strict=True) if not obstacle]
     if not fitting:
-        raise Refusal(_full(first))
+        raise Refusal(obstacles[0])
     return [_insert(db, copy) for copy in fitting]
 
 
@@ -62,8 +63,8 @@ def receive(db: Connection, letter: Letter) -> Letter | None:
         [letter.id, letter.recipient],
     ).fetchone()
     if row is None:
-        if not _has_room(db, letter):
-            raise Refusal(_full(letter))
+        if obstacle := _lack_of_room(db, letter):
+            raise Refusal(obstacle)
         return _insert(db, letter)
     known = Letter._make(row)
     compared = ("origin", "sender_name", "sender_agent", "conversation", "reply_to", "hop")
@@ -81,8 +82,11 @@ def notify(db: Connection, notice: Letter, supersedes: str | None = None) -> Let
         ).fetchall()
         db.executemany("UPDATE messages SET waiting = 0 WHERE seq = ?", stale)
         db.executemany("DELETE FROM messages WHERE seq = ?", stale)
-    known = db.execute("SELECT 1 FROM messages WHERE id = ?", [notice.id]).fetchone()
-    return None if known else _insert(db, notice)
+    return None if knows(db, notice.id) else _insert(db, notice)
+
+
+def knows(db: Connection, id: str) -> bool:
+    return db.execute("SELECT 1 FROM messages WHERE id = ?", [id]).fetchone() is not None
 
 
 def unread(db: Connection, recipient: str, query: Query, *, needs_loud: bool) -> list[Letter]:
@@ -101,6 +105,13 @@ def unread(db: Connection, recipient: str, query: Query, *, needs_loud: bool) ->
 
 def count_unread(db: Connection, recipient: str) -> int:
     return int(db.execute(f"SELECT count(*) FROM {_UNREAD} AND NOT quiet", {"recipient": recipient}).fetchone()[0])
+
+
+def oldest_unread(db: Connection, recipient: str) -> int:
+    """The seq of the oldest unread message that is not quiet, or 0."""
+    query = f"SELECT seq FROM {_UNREAD} AND NOT quiet ORDER BY seq LIMIT 1"
+    row = db.execute(query, {"recipient": recipient}).fetchone()
+    return row[0] if row else 0
 
 
 def newest_unread(db: Connection, recipient: str, waking_since: float | None = None) -> int:
@@ -138,21 +149,22 @@ def _insert(db: Connection, letter: Letter) -> Letter:
     return letter
 
 
-def _has_room(db: Connection, letter: Letter) -> bool:
+def _lack_of_room(db: Connection, letter: Letter) -> str | None:
     """The row without a recipient is the total for that PC."""
     rows = db.execute(
-        "SELECT recipient, count, size FROM backlog WHERE origin = ? AND destination = ? AND recipient IN (?, '')",
+        """SELECT recipient, count, size FROM backlog
+        WHERE origin = ? AND destination = ? AND recipient IN (?, '') ORDER BY recipient DESC""",
         [letter.origin, letter.destination, letter.recipient],
     )
-    return all(
-        count < limits.WAITING_PER_RECIPIENT and size < limits.WAITING_BYTES_PER_RECIPIENT
-        if recipient
-        else count < limits.WAITING_PER_PC and size < limits.WAITING_BYTES_PER_PC
-        for recipient, count, size in rows
-    )
+    for recipient, count, size in rows:
+        if recipient and (count >= limits.WAITING_PER_RECIPIENT or size >= limits.WAITING_BYTES_PER_RECIPIENT):
+            return _full(letter, f"for {letter.recipient_address}")
+        if not recipient and (count >= limits.WAITING_PER_PC or size >= limits.WAITING_BYTES_PER_PC):
+            return _full(letter, f"{'for' if letter.destination else 'from'} {letter.host or 'this PC'} in all")
+    return None
 
 
-def _full(letter: Letter) -> str:
+def _full(letter: Letter, whose: str) -> str:
     if letter.destination == HERE:
-        return f"Too much unread mail is waiting for {letter.recipient}. Send again once some has been read."
-    return f"Too much mail is queued for {letter.recipient_address}. Send again once {letter.host} is connected."
+        return f"Too much unread mail is waiting {whose}. Send again once some has been read."
+    return f"Too much mail is queued {whose}. Send again once {letter.host} is connected."
