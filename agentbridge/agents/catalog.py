@@ -11,9 +11,6 @@ from pydantic_core import core_schema
 from agentbridge import limits
 from agentbridge.errors import InvalidInput
 
-# Clients cut a call at 60 s, and we promise an answer within 50.
-WAIT_SECONDS = 49
-
 INSTRUCTIONS = """\
 agent-bridge connects you to other coding agents, on this PC and on PCs that the user has paired with it. \
 Find them with `peers` and write to them with `send`. When a notice says that you have unread messages, call `inbox`. \

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from collections import deque
 from collections.abc import Callable
 
 import attrs
@@ -15,6 +16,10 @@ from agentbridge.errors import BridgeError
 _FIRST_PAUSE_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 0.5
 _CLOSING_SECONDS = 2
+_REMEMBERED = 1000
+
+# The copies of a broadcast share an id.
+_Key = tuple[str, str]
 
 
 @attrs.frozen
@@ -40,16 +45,20 @@ class Handover:
         self._uptake = uptake
         # By the id of the request that they answer.
         self._parcels: dict[object, _Parcel] = {}
-        self._offsets: dict[str, int] = {}
+        self._offsets: dict[_Key, int] = {}
+        # A parallel call may have fetched these before the broker heard that they were read.
+        self._finished: deque[_Key] = deque(maxlen=_REMEMBERED)
         self._marking: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
 
     def offset(self, message: Document) -> int:
         """How much of a long message the client has had."""
-        return self._offsets.get(message["id"], 0)
+        return self._offsets.get(_key(message), 0)
 
-    def is_under_way(self, message: Document) -> bool:
-        return any(part.message["id"] == message["id"] for parcel in self._parcels.values() for part in parcel.parts)
+    def is_claimed(self, message: Document) -> bool:
+        """Whether another call is showing it, or has."""
+        held = (_key(part.message) for parcel in self._parcels.values() for part in parcel.parts)
+        return _key(message) in held or _key(message) in self._finished
 
     def count_under_way(self) -> int:
         """How many of the messages that the broker counts as unread are about to be read."""
@@ -65,7 +74,10 @@ class Handover:
         self._parcels.pop(request_id, None)
 
     def written(self, line: str) -> None:
-        if self._parcels and (parcel := self._parcels.get(json.loads(line).get("id"))):
+        response = json.loads(line) if self._parcels else {}
+        if "result" not in response:
+            self._parcels.pop(response.get("id"), None)
+        elif parcel := self._parcels.get(response["id"]):
             parcel.written = True
             self._check_after(_FIRST_PAUSE_SECONDS)
 
@@ -98,21 +110,27 @@ class Handover:
     def _record(self, parcel: _Parcel) -> None:
         finished = []
         for part in parcel.parts:
-            id = part.message["id"]
             # A reader that skipped ahead has not had the whole message.
             if part.start > self.offset(part.message):
                 continue
             if part.is_last:
-                self._offsets.pop(id, None)
-                finished.append(id)
+                self._offsets.pop(_key(part.message), None)
+                finished.append(_key(part.message))
             else:
-                self._offsets[id] = part.end
+                self._offsets[_key(part.message)] = part.end
         if finished:
+            self._finished += finished
             task = asyncio.create_task(self._mark_read(finished, parcel.mailbox))
             self._marking.add(task)
             task.add_done_callback(self._marking.discard)
 
-    async def _mark_read(self, ids: list[str], mailbox: str | None) -> None:
-        # If the broker has gone, the mail is shown once more, which is the safe way to be wrong.
-        with contextlib.suppress(BridgeError):
-            await self._session.call("mark_read", ids=ids, mailbox=mailbox)
+    async def _mark_read(self, keys: list[_Key], mailbox: str | None) -> None:
+        try:
+            await self._session.call("mark_read", ids=[id for id, _ in keys], mailbox=mailbox)
+        except BridgeError:
+            # The mail is shown once more, which is the safe way to be wrong.
+            self._finished = deque((key for key in self._finished if key not in keys), maxlen=_REMEMBERED)
+
+
+def _key(message: Document) -> _Key:
+    return message["id"], message["recipient"]

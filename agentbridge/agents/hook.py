@@ -12,7 +12,7 @@ import sys
 from agentbridge.agents.notice import notice
 from agentbridge.client import Client, Document
 
-_PATIENCE_SECONDS = 0.5
+_PATIENCE_SECONDS = 1
 
 
 def respond(agent: str, home: str, event: Document) -> Document | None:
@@ -46,3 +46,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    # Tidying up the interpreter would take longer than the work did.
+    os._exit(0)

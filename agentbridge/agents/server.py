@@ -10,6 +10,7 @@ from typing import Any
 from mcp import types
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 
 from agentbridge import __version__
@@ -17,7 +18,7 @@ from agentbridge.agents import catalog
 from agentbridge.agents.handover import Handover
 from agentbridge.agents.session import Session
 from agentbridge.agents.stdio import Input, Output, OutputGauge
-from agentbridge.agents.tools import Tools
+from agentbridge.agents.tools import ToolCall
 from agentbridge.errors import BridgeError
 from agentbridge.home import Home
 
@@ -39,7 +40,6 @@ class _AgentServer:
         self._session = session
         self._agent = agent
         self._handover = Handover(session, OutputGauge())
-        self._tools: Tools | None = None
 
     async def run(self) -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
@@ -54,16 +54,16 @@ class _AgentServer:
         requests = Input()
         try:
             async with stdio_server(requests, Output(self._handover.written, requests.end)) as (reader, writer):
-                await server.run(reader, writer, server.create_initialization_options())
+                # Only the revisions of MCP that have a handshake. A process is one session here, and Codex shares
+                # a server between its threads if it speaks the stateless revision.
+                await serve_loop(server, reader, writer, lifespan_state=None)
             await self._handover.close()
         finally:
             await self._session.close()
 
     async def _observe(self, ctx: Context, call_next: CallNext) -> HandlerResult:
-        if self._tools is None:
-            agent = self._agent or _agent_of(ctx)
-            self._tools = Tools(self._session, self._handover, agent)
-            await self._session.start(agent)
+        if ctx.method == "initialize":
+            await self._session.start(self._agent or _agent_of(ctx))
         if ctx.method == "notifications/cancelled":
             self._handover.release((ctx.params or {}).get("requestId"))
         return await call_next(ctx)
@@ -79,14 +79,13 @@ class _AgentServer:
         # This tool is not listed. Codex's hook calls it, and would show anything that it said to the model.
         if params.name == "identify":
             return types.CallToolResult(content=[])
-        assert self._tools is not None
-        text, failed = await self._tools.run(params.name, params.arguments or {}, ctx.request_id)
+        call = ToolCall(self._session, self._handover, ctx.request_id)
+        text, failed = await call.run(params.name, params.arguments or {})
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
 
-def _agent_of(first: Context) -> str:
-    params = first.params or {}
-    match params.get("clientInfo") or (first.meta or {}).get(types.CLIENT_INFO_META_KEY):
+def _agent_of(greeting: Context) -> str:
+    match (greeting.params or {}).get("clientInfo"):
         case {"name": "claude-code"}:
             return "claude"
         case {"name": "codex-mcp-client"}:

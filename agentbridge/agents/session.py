@@ -34,6 +34,8 @@ async def answer(pending: Pending) -> Document:
 class Session:
     def __init__(self, home: Home, name: str | None, job_of: str | None) -> None:
         self.name = name
+        self.agent = "other"
+        self.folder = os.path.realpath(".")
         self.wake_path = WakePath()
         self.version_warning: str | None = None
         self._home = home
@@ -50,8 +52,10 @@ class Session:
 
     async def start(self, agent: str) -> None:
         """Join, and join again whenever the broker comes back."""
-        self.wake_path = wake_path(agent)
-        self._task = asyncio.create_task(self._stay(agent))
+        if self._task:
+            return
+        self.agent, self.wake_path = agent, wake_path(agent)
+        self._task = asyncio.create_task(self._stay())
         # Clients give up on a server that is slow to greet them.
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._attempted.wait(), _GREETING_SECONDS)
@@ -83,14 +87,14 @@ class Session:
             self.wake_path.identify(session_id)
             await self.call("describe", session_id=self.wake_path.session_id)
 
-    async def _stay(self, agent: str) -> None:
+    async def _stay(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
         # A new session is a reason to start a broker that was stopped. An old one is not.
         stopped = False
         while True:
             try:
                 with await asyncio.to_thread(Client if stopped else connect_or_start, self._home) as client:
-                    await self._join(client, agent)
+                    await self._join(client)
                     pause = _FIRST_PAUSE_SECONDS
                     await self._attend(client)
             except BridgeError as error:
@@ -103,10 +107,10 @@ class Session:
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
             stopped = self._home.stopped.exists()
 
-    async def _join(self, client: Client, agent: str) -> None:
-        self.version_warning = version_warning(client.broker_version)
+    async def _join(self, client: Client) -> None:
+        self.version_warning = _version_warning(client.broker_version)
         details = {"job_of": self._job_of, "agent_pid": os.getppid(), "session_id": self.wake_path.session_id}
-        peer = await asyncio.to_thread(lambda: client.join(self.name, agent=agent, cwd=".", **details))
+        peer = await asyncio.to_thread(lambda: client.join(self.name, agent=self.agent, cwd=self.folder, **details))
         # Mail goes by name, so after a restart we ask for the one that we had.
         self.name = peer["name"]
         self._client = client
@@ -150,7 +154,7 @@ class Session:
 _STOPPED = "The user stopped the broker with `agent-bridge stop`. It is back once they run `agent-bridge start`."
 
 
-def version_warning(broker_version: str) -> str | None:
+def _version_warning(broker_version: str) -> str | None:
     if broker_version == __version__:
         return None
     return (

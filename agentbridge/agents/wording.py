@@ -60,6 +60,13 @@ def _peer(peer: Document) -> str:
     return f"- {peer['name']}: {', '.join(fact for fact in facts if fact)}"
 
 
+def empty_inbox(id: str | None, quiet: int) -> str:
+    if id:
+        return f"No unread message has the id {quoted(id)}."
+    hidden = f" Acknowledgements and progress reports ({quiet}) show with include_quiet=true." if quiet else ""
+    return f"No unread messages.{hidden}"
+
+
 def continuation(part: Part, mailbox: str | None, *, peeking: bool) -> str:
     arguments = {"id": part.message["id"], "offset": part.end, "mailbox": mailbox, "mark_read": not peeking and None}
     call = json.dumps({name: value for name, value in arguments.items() if value is not None})

@@ -37,9 +37,14 @@ def mcp(cli: Invocation, name: str | None, agent: str | None, job_of: str | None
 
     An agent's client runs this, once `agent-bridge install` has registered it.
     """
+    if name is not None:
+        from agentbridge.wire.schema import Name, structure
+
+        name = structure(name.strip(), Name, "--name")
+
     from agentbridge.agents.server import serve
 
-    serve(cli.home, name=name, agent=agent, job_of=job_of)
+    serve(cli.home, name=name, agent=agent, job_of=job_of and job_of.strip())
 
 
 @click.command()

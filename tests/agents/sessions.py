@@ -26,7 +26,9 @@ class SdkSession:
         transport = stdio_client(server, errlog=self._stack.enter_context(open(os.devnull, "w")))  # noqa: SIM115
         identity = mcp.types.Implementation(name=client, version="1")
         self._client = self._stack.enter_context(
-            self._portal.wrap_async_context_manager(mcp.Client(transport, client_info=identity, mode=mode))
+            self._portal.wrap_async_context_manager(
+                mcp.Client(transport, client_info=identity, mode=mode, validate_tool_results=False)
+            )
         )
 
     def close(self):
@@ -54,9 +56,9 @@ def text_of(result, is_error=False):
 class BareSession:
     """A client that can stop reading, cancel or die at a chosen moment."""
 
-    def __init__(self, case, home, *options, stdout=subprocess.PIPE, reader=None):
+    def __init__(self, case, home, *options, command=COMMAND, stdout=subprocess.PIPE, reader=None):
         self.process = subprocess.Popen(
-            [*COMMAND, "mcp", "--home", home, *options],
+            [*command, "mcp", "--home", home, *options],
             stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=subprocess.DEVNULL,

@@ -9,8 +9,6 @@ import sys
 import psutil
 from twisted.trial.unittest import SynchronousTestCase
 
-from agentbridge import __version__
-from agentbridge.agents.session import version_warning
 from agentbridge.client import Client
 from agentbridge.errors import NotRunning
 from agentbridge.home import Home
@@ -18,6 +16,12 @@ from agentbridge.launch import is_locked
 from tests.agents.sessions import BareSession
 from tests.support.means import require
 from tests.support.processes import BrokerProcess, eventually
+
+ANOTHER_VERSION = [
+    sys.executable,
+    "-c",
+    "import agentbridge; agentbridge.__version__ = '9.9'; import agentbridge.__main__",
+]
 
 
 class BrokerLifeTests(SynchronousTestCase):
@@ -27,12 +31,13 @@ class BrokerLifeTests(SynchronousTestCase):
         os.environ["AGENT_TEST_KEY"] = "secret"
         self.addCleanup(os.environ.pop, "AGENT_TEST_KEY")
         sessions = [BareSession(self, broker.home, "--name", "twin") for _ in range(2)]
-        job = BareSession(self, broker.home, "--agent", "codex", "--job-of", "twin")
+        job = BareSession(self, broker.home, "--agent", "codex", "--job-of", "twin", command=ANOTHER_VERSION)
         names = [session.call("peers").split()[2].rstrip(".") for session in [*sessions, job]]
         self.assertEqual(sorted(names[:2]), ["twin", "twin-2"])
         self.assertRegex(sessions[0].call("peers"), r'- codex-job-\w{8}: codex, job of "twin"')
         first = psutil.Process(broker.call("status")["pid"])
         self.assertNotIn("AGENT_TEST_KEY", first.environ())
+        self.assertRegex(job.call("inbox"), r"server is 9\.9.*`agent-bridge stop` and then `agent-bridge start`")
         self.assertEqual(job.die(), 0)
 
         waiting = sessions[1].ask("wait_for_message")
@@ -48,9 +53,10 @@ class BrokerLifeTests(SynchronousTestCase):
         broker.start()
         eventually(lambda: self.online(broker) == {"console", "twin", "twin-2"})
 
-    def test_another_version(self):
-        self.assertIsNone(version_warning(__version__))
-        self.assertRegex(version_warning("0.0.1"), r"0\.0\.1.*`agent-bridge stop` and then `agent-bridge start`")
+    def test_bad_name(self):
+        done = BrokerProcess(self, "desk").run("mcp", "--name", "my agent")
+        self.assertEqual((done.returncode, done.stdout), (1, ""))
+        self.assertIn("--name must be 1 to 64 letters", done.stderr)
 
     def online(self, broker):
         with contextlib.suppress(NotRunning):
