@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks import options
 from benchmarks.processes import wait_until
+from benchmarks.results import progress
 
 # sshd needs /run/sshd. Without a resolv.conf, a tool that looks up its public relay can only ask loopback.
 _FURNISH = """
@@ -37,6 +38,7 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     finally:
+        progress(f"Removing {scratch}.")
         wait_until(lambda: _remove(scratch), f"{scratch} to be removed")
 
 

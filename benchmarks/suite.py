@@ -37,7 +37,7 @@ def main(scratch: Path, arguments: list[str]) -> int:
             except (Failed, BridgeError, OSError) as error:
                 bench.fail(str(error))
     results.seconds = time.monotonic() - began
-    print(report.render(results))
+    print(report.render(results), flush=True)
     if chosen.json:
         chosen.json.write_text(json.dumps(attrs.asdict(results), indent=1) + "\n")
     return 1 if results.failures else 0
