@@ -17,7 +17,7 @@ from agentbridge.transfer.receiving import Receiving
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import pieces, refusals
 from agentbridge.wire.files import PAGE_ENTRIES, Answer, Data, ManifestPage
-from agentbridge.wire.manifest import BULK_BOUNDS, Manifest
+from agentbridge.wire.manifest import BULK_BOUNDS, Manifest, weight
 from agentbridge.wire.pieces import Piece
 from agentbridge.wire.records import BULK
 from agentbridge.wire.schema import Document
@@ -40,7 +40,7 @@ class _Draft:
     """The pages of a manifest that have come so far."""
 
     manifest: Manifest = attrs.Factory(lambda: Manifest([], []))
-    characters: int = 0
+    weight: int = 0
     idle_ticks: int = 0
 
 
@@ -90,12 +90,13 @@ class BulkDialect:
             raise Refusal(refusals.IN_PROGRESS)
         draft.manifest.paths.extend(page.paths)
         draft.manifest.sizes.extend(page.sizes)
-        draft.characters += sum(map(len, page.paths))
+        draft.weight += sum(map(weight, page.paths))
         draft.idle_ticks = 0
-        if len(draft.manifest.paths) > BULK_BOUNDS.entries or draft.characters > limits.BULK_MANIFEST_CHARACTERS:
+        if len(draft.manifest.paths) > BULK_BOUNDS.entries or draft.weight > limits.BULK_MANIFEST_WEIGHT:
             raise Refusal(refusals.MANIFEST_TOO_LARGE)
         if not page.last:
-            if len(self._drafts) >= limits.ACTIVE_TRANSFERS:
+            all_weight = draft.weight + sum(other.weight for other in self._drafts.values())
+            if len(self._drafts) >= limits.ACTIVE_TRANSFERS or all_weight > limits.BULK_MANIFEST_WEIGHT:
                 raise Refusal(refusals.TOO_MANY)
             self._drafts[key] = draft
             return None

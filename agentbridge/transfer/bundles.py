@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import pybase64
-from twisted.internet.defer import Deferred, succeed
+from twisted.internet.defer import Deferred, DeferredSemaphore, succeed
 from twisted.internet.interfaces import IPushProducer
 
 from agentbridge import limits
@@ -38,6 +38,8 @@ class Bundles:
     def __init__(self, shop: Workshop) -> None:
         self._shop = shop
         self._arriving: set[str] = set()
+        # Bundles take no slot, and a flood of them must not take every worker.
+        self._places = DeferredSemaphore(2)
         shop.switchboard.answer("files", Files, self._on_files)
 
     async def deliver(self, sender: Session, recipient: Session, selection: Selection) -> Document:
@@ -119,6 +121,7 @@ class Bundles:
             return staging.recover()
 
         self._arriving.add(key)
+        await self._places.acquire()
         try:
             consumer = Consumer(
                 staging, await shop.runtime.in_thread(prepare), shop.space, shop.runtime, lambda *_: None
@@ -134,6 +137,7 @@ class Bundles:
         finally:
             await shop.runtime.in_thread(shutil.rmtree, folder, ignore_errors=True)
             self._arriving.remove(key)
+            self._places.release()
         return {"id": transfer.id, "inbox": str(inbox), "files": manifest.files, "bytes": manifest.bytes}
 
 

@@ -111,7 +111,8 @@ def _read_state(path: Path) -> Transfer | None:
         if structure(document["agentbridgeFormat"], int) > FORMAT:
             raise BridgeError(f"{path} was written by a newer agent-bridge. Upgrade this one to see that transfer.")
         transfer = structure(document, Transfer)
-        if transfer.id == path.stem and (transfer.ended or transfer.direction == "receive" or transfer.selection):
+        can_go_on = transfer.pc and (transfer.direction == "receive" or transfer.selection)
+        if transfer.id == path.stem and (transfer.ended or can_go_on):
             return transfer
     except (OSError, ValueError, RecursionError, InvalidInput):
         pass

@@ -18,7 +18,7 @@ from agentbridge.transfer.faults import Fault
 from agentbridge.transfer.ignores import Rules
 from agentbridge.transfer.selection import Selection
 from agentbridge.wire import refusals
-from agentbridge.wire.manifest import BULK_BOUNDS, FOLDER, Manifest, alias, name_fault
+from agentbridge.wire.manifest import BULK_BOUNDS, FOLDER, Manifest, alias, name_fault, weight
 from agentbridge.wire.schema import utf16_length
 
 _SKIPPED_LISTED = 200
@@ -75,7 +75,7 @@ class _Walk:
         self._most_entries = most_entries
         self._wanted = wanted
         self._tops: dict[str, str] = {}
-        self._path_characters = 0
+        self._weight = 0
         # These are about the chosen path that is being walked.
         self._parent = ""
         self._excluded: list[Rules] = []
@@ -186,8 +186,8 @@ class _Walk:
 
     def _list(self, path: str, size: int, stamped: int) -> None:
         manifest = self.found.manifest
-        self._path_characters += len(path)
-        if len(manifest.paths) == self._most_entries or self._path_characters > limits.BULK_MANIFEST_CHARACTERS:
+        self._weight += weight(path)
+        if len(manifest.paths) == self._most_entries or self._weight > limits.BULK_MANIFEST_WEIGHT:
             local = f"That is over the limit of {self._most_entries:,} files and folders, or of their names' length."
             raise Fault(refusals.MANIFEST_TOO_LARGE, f"{local} Send it in parts, or leave some out with --exclude.")
         manifest.paths.append(path)

@@ -75,6 +75,11 @@ def name_fault(name: str) -> str | None:
         return "has a name that is not valid Unicode"
 
 
+def weight(path: str) -> int:
+    """What a path counts towards a manifest's limit: the most bytes that its characters can take in memory."""
+    return len(path) if path.isascii() else 4 * len(path)
+
+
 def alias(path: str) -> str:
     """Paths with the same alias are one file on macOS or Windows."""
     return path.lower() if path.isascii() else unicodedata.normalize("NFD", unicodedata.normalize("NFD", path).lower())
