@@ -69,7 +69,7 @@ class Client:
         self._writing = threading.Lock()
         try:
             self._connect(timeout)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise NotRunning(_why_unreachable(self.home, error)) from None
 
     def __enter__(self) -> Self:
