@@ -101,8 +101,6 @@ class Acceptor(Factory):
         elif ours and not pairing.rotated:
             # Always a new one, so that someone else with the code cannot learn a key that the PC already has.
             pairing = attrs.evolve(pairing, pending_key=new_key())
-        elif pairing.pending_key:
-            raise Refusal("revoked")
         return with_pairing(keys, pairing)
 
     async def _require_no_other_link(self, pairing: Pairing) -> None:

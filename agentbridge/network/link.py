@@ -178,7 +178,8 @@ class Link(SecureProtocol):
                 if handler is None:
                     raise ProtocolError("a record is of an unknown type")
                 if work := handler(self, frame):
-                    self._track(work, frame.size)
+                    # One emoji makes Python keep a whole string at four bytes a character.
+                    self._track(work, 4 * (frame.size - len(frame.attachment)) + len(frame.attachment))
         except (ProtocolError, InvalidInput) as error:
             self.close(f"the other PC broke the protocol: {error}")
 

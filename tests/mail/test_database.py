@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import threading
 
+from agentbridge import limits
 from tests.support.brokers import BrokerCase, later
 from tests.support.stranger import Stranger, new_id
 
@@ -45,6 +46,19 @@ class DurabilityTests(BrokerCase):
             await self.wire.sync()
             self.assertNoResult(sending)
         await self.refused(sending, "refused")
+
+    async def test_a_pc_that_outruns_the_disk_is_made_to_wait_and_loses_nothing(self):
+        self.patch(limits, "UNANSWERED_BYTES", limits.MIB)
+        link = self.desk._node.switchboard.links[self.node.id]
+        bodies = [f"{number} \N{GRINNING FACE}" + "x" * 20_000 for number in range(40)]
+        with self.slow_disk():
+            for body in bodies:
+                self.wire.send({"type": "send", "rid": new_id(), "message": self.node.message(body)})
+            # They are 800 kB on the wire, and four times that in memory.
+            await self.until(lambda: "unanswered" in link._holds)
+        for _ in bodies:
+            await self.wire.next("result")
+        self.assertEqual(await self.desk.bodies(), bodies)
 
     async def test_a_full_disk_refuses_mail_and_gives_no_path_away(self):
         await self.sql("PRAGMA max_page_count = 1")

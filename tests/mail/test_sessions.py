@@ -66,9 +66,9 @@ class NameTests(SessionCase):
 
 class HeirTests(SessionCase):
     async def told(self, session):
-        """The notices, after a message that is sent behind them."""
-        await self.desk.say("console", "marker")
-        await self.desk.say("console", "marker")
+        """The notices. One takes up to three turns of the database, which does its jobs in order."""
+        for _ in range(3):
+            await self.desk.unread(session)
         return [each["body"] for each in await self.desk.mail(session, sender="agent-bridge")]
 
     async def test_a_survivor_of_the_folder_is_told_and_may_read_it(self):

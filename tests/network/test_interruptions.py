@@ -118,6 +118,14 @@ class InterruptionTests(BrokerCase):
         await wire.hung_up()
         self.assertEqual(wire.got("agentbridge-admission"), [{"type": "agentbridge-admission", "refusal": "identity"}])
 
+    async def test_the_code_does_not_become_the_key_for_one_who_declines_to_replace_it(self):
+        await self.interrupt("shortCode", ("laptop", "saving", 1))
+        impostor = Stranger(self)
+        wire = await impostor.connect(self.desk, codes.read_code(self.invitation["shortCode"]).key)
+        wire.send(impostor.hello(**(await self.laptop.network())["identity"]))
+        with self.assertRaises(ConnectionError):
+            await wire.sync()
+
 
 def _test_at(kind, step):
     async def test(self):

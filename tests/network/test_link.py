@@ -136,16 +136,6 @@ class RecordTests(LinkCase):
         write(2 * limits.UNSENT_LINK_BYTES // limits.MIB)
         self.assertIn("stopped reading", (await self.desk.pairing("node"))["lastError"])
 
-    async def test_a_flood_of_requests_is_answered_in_full_and_in_order(self):
-        self.patch(limits, "UNANSWERED_RECORDS", 8)
-        wire = await self.node.dial(self.desk)
-        bodies = [f"{number} " + "x" * 20_000 for number in range(100)]
-        for body in bodies:
-            wire.send({"type": "send", "rid": new_id(), "message": self.node.message(body)})
-        for _ in bodies:
-            await wire.next("result")
-        self.assertEqual(await self.desk.bodies(), bodies)
-
 
 class CrowdTests(LinkCase):
     async def test_unfinished_handshakes_do_not_crowd_out_a_link(self):
@@ -216,6 +206,16 @@ class LivenessTests(LinkCase):
         await old.hung_up()
         status = await self.desk.pairing("node")
         self.assertEqual((status["connected"], status.get("duplicate")), (True, None))
+
+    async def test_unlink_turns_away_a_newcomer_that_waits_on_the_old_link(self):
+        old = await self.node.dial(self.desk)
+        old.echoing = False
+        newcomer = await self.node.connect(self.desk)
+        newcomer.send(self.node.hello())
+        await old.next("echo")
+        await self.desk.unlink("node")
+        self.assertEqual(self.desk._node.switchboard.links, {})
+        await newcomer.hung_up()
 
     async def test_a_node_acceptor_that_hangs_up_is_explained(self):
         (await self.node.be_dialled(self.desk)).hang_up()

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from OpenSSL import SSL
 from twisted.trial.unittest import SynchronousTestCase
 
+from agentbridge.network import psk
 from agentbridge.network.psk import Session
 from agentbridge.wire import codes
 from tests.support.brokers import BrokerCase
@@ -85,12 +86,12 @@ class SessionTests(SynchronousTestCase):
         self.assertIsNone(client.proven_key())
 
     def test_a_ticket_does_not_outlive_its_key(self):
-        """The second connection shares the first one's context, where a ticket has its best chance."""
-        keys = {codes.digest_of(KEY): KEY}
-        client, server = Session.initiator(KEY), Session.acceptor(keys.get)
+        """Our context per connection and random key for strangers each hide the trap, so both are undone."""
+        client, server = Session.initiator(KEY), Session.acceptor(lambda _: KEY)
         shake(client.tls, server.tls)
         self.assertEqual(server.proven_key(), KEY)
-        keys.clear()
+        knows_no_key = psk._ffi.callback("unsigned int(SSL*, char*, unsigned char*, unsigned int)", lambda *_: 0)
+        psk._lib.SSL_CTX_set_psk_server_callback(server.tls.get_context()._context, knows_no_key)
         returning, listening = SSL.Connection(client.tls.get_context()), SSL.Connection(server.tls.get_context())
         returning.set_session(client.tls.get_session())
         returning.set_connect_state()

@@ -4,11 +4,11 @@ import contextlib
 import random
 import threading
 import time
-import types
 from concurrent.futures import ThreadPoolExecutor
 
 from agentbridge.client import Client
 from agentbridge.errors import BridgeError, NotRunning
+from tests.soak.scene import Scene, report, require_no_traceback
 from tests.support.processes import BrokerProcess, eventually
 from tests.support.proxy import DOWN, UP, Proxy
 
@@ -78,14 +78,17 @@ class Stream:
             assert client.inbox() == [], f"{name} has a repeat or a notice of failure"
 
 
-def run(messages=10_000, kills=20, cuts=20, stalls=STALL_SECONDS * 2, seed=1, redial_at_once=False):
+def run(messages=10_000, kills=20, cuts=20, stalls=STALL_SECONDS * 2, seed=1):
+    report("exactly once and in order", exchange(messages, kills, cuts, stalls, seed))
+
+
+def exchange(messages, kills, cuts, stalls, seed, redial_at_once=False):
     """Return what happened, having checked that each message arrived exactly once and in order."""
     chance = random.Random(seed)
     faults = [("kill", n % 2) for n in range(kills)] + [("cut", None)] * cuts + [("stall", each) for each in stalls]
     chance.shuffle(faults)
-    with contextlib.ExitStack() as stack:
-        case = types.SimpleNamespace(addCleanup=stack.callback)
-        pool = stack.enter_context(ThreadPoolExecutor(4))
+    with Scene() as case:
+        pool = case.enter_context(ThreadPoolExecutor(4))
         desk, laptop = brokers = list(
             pool.map(BrokerProcess.start, [BrokerProcess(case, n) for n in ("desk", "laptop")])
         )
@@ -93,7 +96,7 @@ def run(messages=10_000, kills=20, cuts=20, stalls=STALL_SECONDS * 2, seed=1, re
         laptop.link_to(desk, proxy.address)
         streams = [Stream(desk, laptop), Stream(laptop, desk)]
         for stream in streams:
-            stack.callback(stream.stopping.set)
+            case.addCleanup(stream.stopping.set)
         clients = [pool.submit(work) for stream in streams for work in (stream.write, stream.read)]
 
         def await_mail(count, of=all):
@@ -136,12 +139,15 @@ def run(messages=10_000, kills=20, cuts=20, stalls=STALL_SECONDS * 2, seed=1, re
             client.result()
         for stream in streams:
             stream.check(messages)
+            require_no_traceback(stream.source)
         return {
-            "eachWay": messages,
-            "faults": len(faults),
-            "faultsWithMailUnderWay": midway,
+            "messages each way": messages,
+            "kills": kills,
+            "cuts": cuts,
+            "stalls": len(stalls),
+            "of these with mail under way": midway,
             "connections": len(proxy.connections),
-            "shownAgain": sum(stream.shown_again for stream in streams),
+            "shown again after a kill": sum(stream.shown_again for stream in streams),
         }
 
 

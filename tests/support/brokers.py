@@ -75,6 +75,11 @@ class Pc:
     async def sees(self, name):
         return any(peer["name"] == name for peer in (await self.broker.peers())["peers"])
 
+    @property
+    def idle(self):
+        """Whether it has no connection and is making none."""
+        return not self._node.switchboard._connections and not self._node._dialler._turns._locks
+
     def keys(self):
         """keys.json as it is on disk."""
         return json.loads(self.home.keys.read_bytes())
@@ -152,7 +157,7 @@ class BrokerCase(TestCase):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (await dialler.connected(acceptor.name) and await acceptor.connected(dialler.name)):
             self.assertLess(time.monotonic(), deadline, await dialler.pairing(acceptor.name))
-            if not dialler._node.switchboard._connections and not dialler._node._dialler._turns._locks:
+            if dialler.idle:
                 self.clock.advance(2)
             await self.pause()
 
@@ -160,9 +165,10 @@ class BrokerCase(TestCase):
         """Let `pc` redial until its error about `other` holds `words`."""
 
         async def error():
-            if not pc._node.switchboard._connections and not pc._node._dialler._turns._locks:
-                self.clock.advance(2)
+            was_idle = pc.idle
             text = (await pc.pairing(other)).get("lastError", "")
+            if words not in text and was_idle:
+                self.clock.advance(2)
             return words in text and text
 
         return await self.until(error)
