@@ -78,7 +78,7 @@ class WaitForMessage(Call):
     There is no need to poll: you are told when mail comes."""
 
     hints = _READS
-    timeout_sec: float = Field(50, gt=0, description="Anything over 50 counts as 50.")
+    timeout_sec: float = Field(50, ge=0, description="Anything over 50 counts as 50.")
     sender: Word | None = Field(None, alias="from", description="Only from this peer, or this kind of agent.")
     reply_to: Id | None = Field(None, description="Only an answer to this message of yours.")
     conversation_id: Word | None = Field(None, description="Only in this conversation, or about this transfer's id.")

@@ -10,7 +10,7 @@ from agentbridge.agents.handover import Handover, Part
 from agentbridge.agents.notice import unread_messages
 from agentbridge.agents.session import Session
 from agentbridge.client import Document
-from agentbridge.errors import BridgeError, InvalidInput, NotFound, NotRunning
+from agentbridge.errors import BridgeError, InvalidInput, NotRunning
 
 # Clients cut a call at 60 s.
 _CALL_SECONDS = 50
@@ -122,8 +122,6 @@ class ToolCall:
         deadline = time.monotonic() + min(call.timeout_sec, _WAIT_SECONDS)
         while True:
             copies = (await self._session.call("sent", id=call.read_receipt_of))["messages"]
-            if not copies:
-                raise NotFound("You have sent no message with that id. Use the id that `send` returned.")
             waiting = [copy for copy in copies if copy["state"] not in ("read", *wording.UNDELIVERABLE)]
             if not waiting or time.monotonic() >= deadline:
                 return wording.state((waiting or copies)[0])

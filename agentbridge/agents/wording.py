@@ -2,34 +2,36 @@
 
 import json
 
-from agentbridge.agents.framing import PAGE_LINES, quoted
+from agentbridge.agents.framing import PAGE_LINES, inert, quoted
 from agentbridge.agents.handover import Part
 from agentbridge.client import Document
 
+_RECIPIENTS_NAMED = 20
 _STATES = {
-    "queued": "it is saved on this PC, and goes out by itself once the other PC can be reached",
-    "stored": "nobody of that name is online, so it waits for them",
-    "delivered": "it is in their inbox, not read yet",
-    "read": "they have read it",
-    "cancelled": "it was withdrawn",
-    "failed": "it was refused",
-    "expired": "the other PC was not reached in time, so it was never sent",
-    "unconfirmed": "it went out, but the other PC never confirmed it",
+    "queued": "It is saved on this PC, and goes out by itself once the other PC can be reached.",
+    "stored": "Nobody of that name is online, so it waits for them.",
+    "delivered": "It is in their inbox.",
+    "read": "They have it.",
+    "cancelled": "It was withdrawn.",
+    "failed": "It was refused.",
+    "expired": "The other PC was not reached in time, so it was never sent.",
+    "unconfirmed": "It went out, but the other PC never confirmed it.",
 }
 UNDELIVERABLE = ("cancelled", "failed", "expired")
 
 
 def sent(result: Document) -> str:
-    lines = [f"{state(result)} Its conversation_id is {quoted(result['conversationId'])}."]
-    if recipients := result.get("recipients"):
-        lines.append(f"To: {quoted(', '.join(recipients), 2000)[1:-1]}.")
-    return "\n".join(lines)
+    recipients = ", ".join(result["recipients"][:_RECIPIENTS_NAMED])
+    others = len(result["recipients"]) - _RECIPIENTS_NAMED
+    more = f" and {others} more" if others > 0 else ""
+    return f"{state(result)}\nTo: {recipients}{more}\nconversation_id: {quoted(result['conversationId'])}"
 
 
 def state(message: Document) -> str:
-    reason = message.get("error") or message.get("note")
-    detail = f" Detail: {quoted(reason, 600)}." if reason else ""
-    return f"Message {message['id']} is {message['state']}: {_STATES[message['state']]}.{detail}"
+    meaning = inert(message["note"]) if "note" in message else _STATES[message["state"]]
+    # The other PC words its own refusal.
+    reason = f" The reason given: {quoted(message['error'], 600)}" if message.get("error") else ""
+    return f"Message {message['id']} is {message['state']}. {meaning}{reason}"
 
 
 def peers(everyone: list[Document], own_name: str | None, offset: int, room: int) -> str:

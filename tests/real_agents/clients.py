@@ -179,16 +179,19 @@ trust_level = "trusted"
 """,
         )
 
-    def start(self):
+    def start(self, answer="2. Trust all and continue"):
         """Trusting the hooks is the one step that `install` leaves to the user."""
         trusted = "trusted_hash" in (self.account.home / ".codex/config.toml").read_text()
-        installed = (self.account.home / ".codex/hooks.json").exists()
         self.open("codex")
-        if installed and not trusted:
-            self.await_screen("Trust all and continue")
-            eventually(lambda: self.press("2") or "\u203a 2." in self.screen())
+        if not trusted:
+            self.await_screen(answer)
+            eventually(lambda: self.press(answer[0]) or self._has_chosen(answer))
             self.press("Enter")
         self.await_screen("scripted default")
+
+    def _has_chosen(self, answer):
+        screen = self.screen()
+        return f"\u203a {answer}" in screen or answer not in screen
 
 
 class Opencode(TerminalSession):

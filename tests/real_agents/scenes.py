@@ -81,12 +81,15 @@ class Scenes:
         self.assertEqual((message["from"]["name"], message["body"]), (f"desk/{self.name}", "Hello from the desk"))
 
     def test_busy(self):
-        """Mail that comes during a turn is announced after the very next tool call."""
+        """Mail that comes during a turn is announced after the very next tool call, built in or MCP."""
         session, turn = begin(self.account, self.client)
         sent = self.colleague.send(f"desk/{self.name}", WORDS, wake=False)
         turn.call(*self.client.own_tool)
-        self.read_inbox(session, session.turn())
+        turn = self.read_inbox(session, session.turn())
         self.await_read(sent)
+        self.colleague.send(f"desk/{self.name}", "One more thing")
+        turn.call_bridge("peers")
+        self.assertIn(notice(1), session.turn().news)
 
     def test_mail_after_the_last_tool_call(self):
         session, turn = begin(self.account, self.client)
@@ -180,6 +183,14 @@ class ClaudeCodeScenes(Scenes, SynchronousTestCase):
 
 class CodexScenes(Scenes, SynchronousTestCase):
     client = Codex
+
+    def test_hooks_not_trusted(self):
+        """A session that has used one of our tools can still be woken."""
+        session, turn = begin(self.account, Codex, "3. Continue without trusting")
+        turn.call_bridge("peers")
+        session.turn().say("Ready.")
+        self.colleague.send(f"desk/{self.name}", WORDS)
+        self.read_inbox(session, session.turn())
 
 
 class OpencodeScenes(Scenes, SynchronousTestCase):
