@@ -1,6 +1,8 @@
 """The twistd plugin's options and service: the one place that picks the reactor, the home and the threads."""
 
+import atexit
 import contextlib
+import os
 import sys
 from typing import Any, ClassVar
 
@@ -84,7 +86,9 @@ class BrokerService(Service):
         except Exception as error:
             if not isinstance(error, BridgeError):
                 log.failure("The broker could not start")
-            print(f"The broker could not start. {error}", file=sys.__stderr__)
+            print(f"The broker could not start. {error}", file=sys.__stderr__, flush=True)
+            # twistd lets no service choose its exit status, and a supervisor restarts only what has failed.
+            atexit.register(os._exit, 1)
             self._reactor.callWhenRunning(self._exit)
 
     def _exit(self) -> None:
