@@ -3,8 +3,10 @@
 import contextlib
 import json
 
+from twisted.internet.defer import CancelledError
+
 from agentbridge.client import FINAL_STATUSES
-from agentbridge.errors import BridgeError, ProtocolError
+from agentbridge.errors import BridgeError, NotFound, ProtocolError
 from agentbridge.wire import framing, records
 from tests.fuzz import scripts
 from tests.fuzz.campaign import SECONDS, Campaign
@@ -142,6 +144,33 @@ class LinkFuzz(BrokerCase):
                 self.wire = await self.node.connect(self.desk)
                 campaign.note("admitted" if await self.exchange([(hello, b"")]) else "hung up")
                 self.assertEqual([each["id"] for each in (await self.desk.network())["paired"]], [self.node.id])
+
+    async def test_greetings_to_a_dialler(self):
+        """Pairing takes two connections: the first is given a key, and the second is admitted with it."""
+        inviter = Stranger(self, "inviter", capabilities=[records.ADMISSION])
+        code = inviter.invite()
+
+        async def greet(lines):
+            for pair in (lines[:2], lines[2:]):
+                (await inviter.accept()).send(b"".join(map(on_the_wire, pair)))
+
+        campaign = Campaign(self, 15)
+        for random in campaign:
+            admission = {"type": "agentbridge-admission"}
+            verdict = random.choice([{}, {}, {}, {"refusal": "duplicate"}])
+            script = [inviter.hello(), {**admission, "key": inviter.key}, inviter.hello(), {**admission, **verdict}]
+            lines, at = list(map(dump, script)), random.randrange(len(script))
+            lines[at] = mutate_json(random, script[at])
+            with campaign.trying(lines):
+                greeting = later(greet(lines)).addErrback(lambda failure: failure.trap(CancelledError))
+                try:
+                    self.assertEqual((await self.desk.link(inviter.address, code))["id"], inviter.id)
+                    campaign.note("linked")
+                except BridgeError:
+                    campaign.note("refused")
+                greeting.cancel()
+                with contextlib.suppress(NotFound):
+                    await self.desk.unlink(inviter.id)
 
     async def test_answers(self):
         """Each mutated answer is followed by the right one, so whatever the broker asked for comes to an end."""

@@ -29,7 +29,7 @@ def deep_json(siege, scale):
 def echoes_never_read(siege, scale):
     """The answers pile up at the broker until it gives up on us."""
     echoes = line(scripts.request("echo")[0]) * 10_000
-    return _hung_up_on(siege, 1, lambda: itertools.repeat(echoes, 200), deaf=True)
+    return _hung_up_on(siege, 1 + scale // 25, lambda: itertools.repeat(echoes, 200), deaf=True)
 
 
 def tiny_arrays(siege, scale):
@@ -166,5 +166,17 @@ def _hung_up_on(siege, times, outpouring, deaf=False):
 
 FLOODS = [
     *(endless_line, deep_json, tiny_arrays, snapshots, reconnects),
-    *(echoes, sends, long_sends, receipts, bundles, offers, manifest_pages, chunks, bulk_frames, cancels),
+    *(
+        echoes,
+        echoes_never_read,
+        sends,
+        long_sends,
+        receipts,
+        bundles,
+        offers,
+        manifest_pages,
+        chunks,
+        bulk_frames,
+        cancels,
+    ),
 ]

@@ -155,6 +155,11 @@ class TransferTests(DamageCase):
         for content in spoilt(self.state.read_bytes()):
             await self.check_state(content, "is damaged")
 
+    async def test_an_unfinished_send_to_no_pc(self):
+        state = {**json.loads(self.state.read_bytes()), "direction": "send", "selection": {"paths": ["/gone"]}}
+        del state["pc"]
+        await self.check_state(json.dumps(state).encode(), "is damaged")
+
     async def test_newer_state(self):
         await self.check_state(newer(self.state.read_bytes()), "newer agent-bridge")
 

@@ -55,8 +55,9 @@ def _round(sender, receiver, tree):
         bodies = [f"{id} {number}" for number in range(MESSAGES)]
         pending = [writer.submit("send", to=to, body=body) for body in bodies]
         dialler = sender if sender.name == "laptop" else receiver
+        # Any port will do for the side that dials, and another program may take the old one meanwhile.
         for enabled in (False, True):
-            dialler.call("configure", changes={"enabled": enabled})
+            dialler.call("configure", changes={"enabled": enabled, "port": 0})
         for sending in pending:
             sending.result()
         assert writer.transfer(id, wait=120)["status"] == "completed", writer.transfer(id)
