@@ -145,6 +145,7 @@ def _check(path: Path, document: Document) -> Config:
     try:
         config = structure(document, Config)
         _refuse_near_misses(document, unstructure(config))
+        _refuse_misplaced(document)
     except InvalidInput as error:
         raise BridgeError(f"In {path}, {error}. {_MEND}") from None
     return config
@@ -160,9 +161,22 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Document:
     return document
 
 
+def _refuse_misplaced(document: Document) -> None:
+    """Only for keys that could not be another program's, as a `name` or a `port` at the top could."""
+    network = document.get("network", {})
+    for key in ("bind", "discovery", "fetchRoots", "maxTransferBytes", "outboxSeconds"):
+        if key in document and key not in network:
+            raise InvalidInput(f'"{key}" belongs inside "network"')
+    for key in ("dashboardPort", "wake"):
+        if key in network and key not in document:
+            raise InvalidInput(f'"{key}" belongs outside "network"')
+
+
 def _refuse_near_misses(given: Document, known: Document) -> None:
     """Unknown keys may be another program's, but one that is nearly ours is a setting that would silently not apply."""
     spellings = {key.lower(): key for key in known}
+    if "enabled" in known:
+        spellings["enable"] = "enabled"
     for key, value in given.items():
         meant = spellings.get(re.sub(r"[\s_-]", "", key).lower(), key)
         if meant != key:

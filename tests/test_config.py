@@ -55,6 +55,10 @@ class LoadTests(ConfigCase):
         self.assertEqual((network.name, network.bind), ("desk", "127.0.0.1"))
         self.assertEqual(network.fetch_roots, [str(Path.home() / "shared")])
 
+    def test_a_stray_copy_of_a_setting_is_ignored(self):
+        self.write({"bind": "10.0.0.1", "name": "other", "network": {"bind": "::1"}})
+        self.assertEqual(config.load(self.path).network.bind, "::1")
+
     def test_each_refusal_names_its_cause(self):
         for content, cause in {
             b'{\n  "network": {},\n  // off\n}': "no comments",
@@ -70,6 +74,9 @@ class LoadTests(ConfigCase):
             b'{"network": {"enabled": true}, "network": {}}': '"network" appears twice',
             b'{"Network": {}}': 'must be spelled "network"',
             b'{"wake": {"per_hour": 1}}': 'must be spelled "perHour"',
+            b'{"network": {"enable": true}}': 'must be spelled "enabled"',
+            b'{"fetchRoots": []}': '"fetchRoots" belongs inside "network"',
+            b'{"network": {"dashboardPort": 1}}': '"dashboardPort" belongs outside "network"',
             b'{"agentbridgeFormat": 2}': "newer agent-bridge",
         }.items():
             self.assertIn(cause, self.refusal(content))
