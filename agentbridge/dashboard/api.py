@@ -1,6 +1,7 @@
 """The endpoints for status, pairings and transfers."""
 
 import functools
+from collections.abc import Awaitable
 from typing import Annotated
 
 import attrs
@@ -10,6 +11,7 @@ from agentbridge.broker import Broker
 from agentbridge.config import NetworkSettings
 from agentbridge.dashboard.bodies import check, check_id, read
 from agentbridge.dashboard.replies import Rejection, endpoint, router
+from agentbridge.errors import NotFound
 from agentbridge.system import firewall
 from agentbridge.wire.schema import Document, Text, Uuid, unstructure
 
@@ -43,7 +45,7 @@ class Firewall:
 
 class Api:
     app = router()
-    # A Node broker answers 409 to bad JSON and to a malformed address, and keeps 400 for wrong fields.
+    # As with a Node broker, a malformed address or code is the broker's refusal rather than a wrong field.
     _network = functools.partial(endpoint, app, invalid=409)
     _transfers = functools.partial(endpoint, app, missing=404, refused=503, broken=503)
 
@@ -85,15 +87,15 @@ class Api:
     @_network("POST", "/api/network/relink")
     async def relink(self, request: Request) -> Document:
         asked = read(request, Relink)
-        return await self._broker.relink(asked.id, asked.address)
+        return await _about_pc(self._broker.relink(asked.id, asked.address))
 
     @_network("POST", "/api/network/unlink")
     async def unlink(self, request: Request) -> Document:
-        return await self._broker.unlink(read(request, Pc).id)
+        return await _about_pc(self._broker.unlink(read(request, Pc).id))
 
     @_network("POST", "/api/network/verify")
     async def verify(self, request: Request) -> Document:
-        return await self._broker.verify(read(request, Pc).id)
+        return await _about_pc(self._broker.verify(read(request, Pc).id))
 
     @_network("POST", "/api/network/firewall")
     async def review_firewall(self, request: Request) -> Document:
@@ -112,3 +114,11 @@ class Api:
     @_transfers("POST", "/api/transfers/<id>/cancel")
     async def cancel_transfer(self, request: Request, id: str) -> Document:
         return await self._broker.cancel_transfer(check_id(id))
+
+
+async def _about_pc(action: Awaitable[Document]) -> Document:
+    try:
+        return await action
+    except NotFound:
+        # The broker's own words quote the id, and would be withheld because that looks like a code.
+        raise NotFound("No paired PC has that id. It may have been unlinked already.") from None

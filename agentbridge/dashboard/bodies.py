@@ -26,7 +26,7 @@ def read(request: Request, kind: type[T]) -> T:
             raise Rejection(413, TOO_LARGE)
         document = json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError):
-        raise InvalidInput("The request is not valid JSON. Send one object, encoded as UTF-8.") from None
+        raise Rejection(400, "The request is not valid JSON. Send one object, encoded as UTF-8.") from None
     return check(document, kind)
 
 

@@ -45,6 +45,9 @@ class NetworkTests(DashboardCase):
             ("configure", {"confirm": True, "name": None}, "name"),
             ("configure", {"confirm": True, "enabeld": False}, "enabled, name"),
             ("pair", [], "object"),
+            ("pair", b"{", "not valid JSON"),
+            ("pair", b"\xff", "not valid JSON"),
+            ("pair", b"[" * 100_000, "not valid JSON"),
             ("link", {"address": desk.address}, "code is missing"),
             ("relink", {"id": UNKNOWN_ID, "address": 5}, "address"),
             ("unlink", {"id": "laptop"}, "UUID"),
@@ -58,13 +61,11 @@ class NetworkTests(DashboardCase):
         visitor = self.visit(await self.pc("desk"))
         code = (await visitor.post("/api/network/pair"))["code"]
         for action, body, words in [
-            ("pair", b"{", "not valid JSON"),
-            ("pair", b"\xff", "not valid JSON"),
-            ("pair", b"[" * 100_000, "not valid JSON"),
             ("link", {"address": "127.0.0.1:99999", "code": code}, "port"),
             ("link", {"address": "127.0.0.1:port", "code": code}, "address"),
-            ("unlink", {"id": UNKNOWN_ID}, ""),
-            ("verify", {"id": UNKNOWN_ID}, ""),
+            ("unlink", {"id": UNKNOWN_ID}, "No paired PC"),
+            ("verify", {"id": UNKNOWN_ID}, "No paired PC"),
+            ("relink", {"id": UNKNOWN_ID, "address": "127.0.0.1"}, "No paired PC"),
         ]:
             await self.assert_error(visitor.request("POST", f"/api/network/{action}", body), 409, words)
 

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import MARKUP, BrowserTestCase, card, open_tab, press
-from tests.support.processes import paired_processes
+from tests.support.processes import paired_processes, scratch_folder
 
 
 class MessagesTabTests(BrowserTestCase):
@@ -45,6 +45,12 @@ class MessagesTabTests(BrowserTestCase):
         expect(page.get_by_role("link", name="Messages")).to_have_text("Messages1")
         press(page, "Mark as read")
         expect(page.get_by_role("link", name="Messages")).to_have_text("Messages")
+
+        note = scratch_folder(self) / "note"
+        note.write_bytes(bytes(2048))
+        transfer = claude.send_files("desk/codex-api", note)
+        card(page, "Conversations").get_by_role("button", name="Transfer completed: 2.0 KiB").click()
+        expect(log).to_contain_text(f"Transfer completed: 2.0 KiB.\n{desk.home / 'inbox' / transfer['id']}")
 
         press(page, "Write to laptop/claude-app")
         laptop.kill()

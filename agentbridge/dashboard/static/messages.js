@@ -3,6 +3,7 @@
 import { composer, startDraft } from "./composer.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
+import { readable } from "./notices.js";
 import { data, failures, refresh } from "./store.js";
 import { thread } from "./thread.js";
 import * as ui from "./widgets.js";
@@ -61,7 +62,7 @@ function onlineCard(peers) {
 function conversationItem({ id, participants, messages, unread, preview, updatedAt }) {
   const content = [
     h("strong", {}, unread > 0 && h("span.count", { title: "Unread for console" }, unread), participants.join(", ")),
-    h("span.preview", {}, preview),
+    h("span.preview", {}, readable(preview, id)),
     h("span.hint", {}, format.count(messages, "message"), " · ", ui.when(updatedAt)),
   ];
   const attributes = { "aria-current": id === openId && "true", onclick: () => show(id) };

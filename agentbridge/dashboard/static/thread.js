@@ -2,6 +2,7 @@
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
+import { readable } from "./notices.js";
 import { perform } from "./store.js";
 import * as ui from "./widgets.js";
 
@@ -28,7 +29,7 @@ function withdraw({ id }) {
 }
 
 function messageItem(message) {
-  const { id, from, body, state, error, createdAt } = message;
+  const { id, from, body, conversationId, state, error, createdAt } = message;
   const [tone, label, meaning] = STATES[state];
   const recipient = recipientOf(message);
   return h(
@@ -42,7 +43,7 @@ function messageItem(message) {
       h(`span.badge.${tone}`, { title: meaning }, label),
       state === "queued" && ui.actionButton(id, "Withdraw", () => withdraw(message), "plain.small"),
     ),
-    h("p.body", {}, body),
+    h("p.body", {}, readable(body, conversationId)),
     error && h("div.notice.bad", {}, ui.prose(error)),
     ui.actionError(id),
   );
