@@ -59,6 +59,12 @@ class ClientTests(PairedCase):
         self.assertRaises(InvalidInput, client.send, "console", "x" * limits.LOCAL_LINE_BYTES)
         self.assertTrue(client.call("status")["running"])
 
+    def test_an_empty_path_is_explained(self):
+        client = self.desk.client()
+        for request in (client.send_files, client.fetch_files):
+            for paths in ("", [], ["note", ""]):
+                self.assertIn("Name a file", str(self.assertRaises(InvalidInput, request, "laptop/console", paths)))
+
     def test_one_path_need_not_be_in_a_list(self):
         (self.folder / "note").write_text("hello")
         self.desk.client("receiver")

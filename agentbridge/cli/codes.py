@@ -1,4 +1,4 @@
-"""Taking a pairing code from the person. Making sense of it is the broker's job."""
+"""Taking a pairing code from the person. Using it is the broker's job."""
 
 import base64
 import json
@@ -8,7 +8,8 @@ import sys
 import click
 
 from agentbridge import limits
-from agentbridge.errors import BridgeError
+from agentbridge.errors import BridgeError, InvalidInput
+from agentbridge.wire import codes
 
 # How base64 begins when it holds a JSON object.
 _LONG_CODE_START = "eyJ"
@@ -22,7 +23,7 @@ def read_code() -> str:
         code = sys.stdin.buffer.read(16 * limits.CODE_CHARACTERS).decode("utf-8-sig", "replace")
     if not code.strip():
         raise BridgeError("No code was given. Run `agent-bridge pair` on the other PC to get one.")
-    return code
+    return _without_label(code)
 
 
 def prompt_for_code() -> str:
@@ -30,7 +31,21 @@ def prompt_for_code() -> str:
     lines = [click.prompt("Code from the other PC", err=True)]
     while lines[-1].strip() and _is_cut_short("".join(lines)):
         lines.append(click.prompt("The rest of it, or Enter", default="", show_default=False, err=True))
-    return "\n".join(lines)
+    return _without_label("\n".join(lines))
+
+
+def is_code(*words: str) -> bool:
+    try:
+        codes.read_code(" ".join(words))
+    except InvalidInput:
+        return False
+    return True
+
+
+def _without_label(pasted: str) -> str:
+    """People copy the whole line that shows a code. A code may itself begin with CODE, hence the check."""
+    rest = re.sub(r"(?i)^\s*(pairing )?code\b:?", "", pasted)
+    return rest if is_code(rest) else pasted
 
 
 def _is_cut_short(text: str) -> bool:

@@ -1,5 +1,8 @@
 """Sending and fetching files, and the history of both."""
 
+import os
+import re
+
 import click
 
 from agentbridge.cli import formats
@@ -7,6 +10,7 @@ from agentbridge.cli.common import Failure, Invocation, standard
 from agentbridge.cli.completion import cancellable_ids, peer_names
 from agentbridge.cli.progress import follow
 from agentbridge.client import Client, Document
+from agentbridge.errors import BridgeError
 from agentbridge.text import one_line
 
 _no_wait = click.option("--no-wait", is_flag=True, help="Return at once. The outcome arrives in the inbox.")
@@ -35,7 +39,13 @@ def send_files(
     arrive.
     """
     with cli.connect() as client:
-        started = client.send_files(to, paths, exclude=exclude, gitignore=gitignore, skip_unsafe=skip_unsafe)
+        try:
+            started = client.send_files(to, paths, exclude=exclude, gitignore=gitignore, skip_unsafe=skip_unsafe)
+        except BridgeError as error:
+            # scp and cp take the destination last.
+            if os.path.lexists(to) and not os.path.lexists(paths[-1]):
+                raise BridgeError(f"{error} The peer comes first: agent-bridge send-files TO PATH...") from None
+            raise
         if "status" in started:
             _see_through(cli, client, started, no_wait)
         else:
@@ -54,7 +64,14 @@ def fetch_files(cli: Invocation, source: str, paths: tuple[str, ...], no_wait: b
     `agent-bridge configure --fetch-root`.
     """
     with cli.connect() as client:
-        _see_through(cli, client, client.fetch_files(source, paths), no_wait)
+        try:
+            _see_through(cli, client, client.fetch_files(source, paths), no_wait)
+        except Failure as error:
+            # The other PC may run another system, so either form counts as absolute.
+            relative = any(not re.match(r"[/\\]|[A-Za-z]:", path) for path in paths)
+            if relative and error.document["status"] == "failed" and error.document["peer"].endswith("/console"):
+                raise Failure(f"{error}\nconsole has no folder, so give absolute paths.", error.document) from None
+            raise
 
 
 @click.command()
@@ -97,7 +114,7 @@ def _see_through(cli: Invocation, client: Client, started: Document, no_wait: bo
 
 
 def _amount(progress: Document) -> str:
-    return f"{formats.count(progress['files'], 'file')} ({formats.size(progress['bytes'])})"
+    return formats.files(progress["files"], progress["bytes"])
 
 
 def _left_out(progress: Document) -> list[str]:

@@ -22,6 +22,10 @@ def size(amount: float) -> str:
     return f"{amount / 1024:,.1f} TiB"
 
 
+def files(number: int, amount: float) -> str:
+    return f"{count(number, 'file')} ({size(amount)})"
+
+
 def duration(milliseconds: float) -> str:
     seconds = max(0, round(milliseconds / 1000))
     for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):

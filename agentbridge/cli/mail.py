@@ -10,10 +10,11 @@ from agentbridge.cli import formats
 from agentbridge.cli.common import Invocation, standard
 from agentbridge.cli.completion import peer_names
 from agentbridge.client import Client, Document
-from agentbridge.errors import BridgeError
+from agentbridge.errors import BridgeError, NotFound
 from agentbridge.text import one_line, printable
 
 _MOST_BODY_BYTES = 4 * limits.BODY_CHARACTERS
+_TRANSFER_NOTICE = r"files: \d+% · (\d{1,16}) / (\d{1,16}) bytes · ([a-z]+) · ([0-9a-f-]{36})( · .*)?"
 
 
 class _TakesProse(click.Command):
@@ -23,7 +24,10 @@ class _TakesProse(click.Command):
         prose = [argument for argument in args if re.match(r"-[^=\s]*\s", argument)]
         if prose and "--" not in args:
             args = [*(argument for argument in args if argument not in prose), "--", *prose]
-        return super().parse_args(ctx, args)
+        ctx.allow_extra_args = True
+        if super().parse_args(ctx, args) and not ctx.resilient_parsing:
+            ctx.fail('Put quotes around a TEXT of several words, as in: agent-bridge send laptop/console "All done."')
+        return []
 
 
 @click.command()
@@ -78,7 +82,8 @@ def inbox(cli: Invocation, wait: float, peek: bool, limit: int | None) -> None:
     with cli.connect() as client:
         pages = _unread_pages(client, wait, limit or limits.SAFE_INTEGER)
         messages = [message for page in pages for message in page]
-        cli.report({"messages": messages}, "\n\n".join(map(_letter, messages)) or "No unread mail.")
+        letters = [] if cli.as_json else [_letter(client, message) for message in messages]
+        cli.report({"messages": messages}, "\n\n".join(letters) or "No unread mail.")
         # Only now, so that mail which could not be written out is shown again.
         if not peek:
             for page in pages:
@@ -119,12 +124,37 @@ def _unread_pages(client: Client, wait: float, wanted: int) -> list[list[Documen
     return pages
 
 
-def _letter(message: Document) -> str:
+def _letter(client: Client, message: Document) -> str:
     """The body is indented, so that nothing in it can pass for another message's heading."""
-    late = f" (written {formats.ago(message['createdAt'])}, and arrived late)" if message.get("lateMs") else ""
+    age = f" ({formats.duration(message['lateMs'])} ago)" if message.get("lateMs") else ""
     thread = [f"id {message['id']}", f"conversation {message['conversationId']}"]
     if message.get("replyTo"):
         thread.append(f"in reply to {message['replyTo']}")
-    heading = [f"From {message['from']['name']}, {formats.moment(message['createdAt'])}{late}", ", ".join(thread)]
-    body = printable(message["body"]).rstrip("\n").split("\n")
+    heading = [f"From {message['from']['name']}, {formats.moment(message['createdAt'])}{age}", ", ".join(thread)]
+    body = printable(_transfer_news(client, message) or message["body"]).rstrip("\n").split("\n")
     return "\n".join([*map(one_line, heading), *(f"    {line}" for line in body)])
+
+
+def _transfer_news(client: Client, message: Document) -> str | None:
+    """A transfer's notice in plain words. Its body has the Node broker's format, which suits programs."""
+    notice = re.fullmatch(_TRANSFER_NOTICE, message["body"])
+    if not notice or message["conversationId"].removeprefix("files-progress-") != notice[4]:
+        return None
+    done, total, status, id, rest = notice.groups("")
+    try:
+        transfer = client.transfer(id)
+    except NotFound:
+        return None
+    inbox = transfer.get("inbox")
+    peer = f"{'from' if inbox else 'to'} {transfer['peer']}"
+    if status == "completed":
+        lines = [f"{'Received' if inbox else 'Sent'} {formats.files(transfer['files'], int(done))} {peer}."]
+    else:
+        state = {"failed": "failed", "cancelled": "was cancelled"}.get(status, f"is {status}")
+        reached = f" at {formats.size(int(done))} of {formats.size(int(total))}" if int(total) else ""
+        lines = [f"The transfer {peer} {state}{reached}."]
+    if inbox:
+        rest = rest.removeprefix(f" · {inbox}")
+        if status == "completed" or transfer["files"]:
+            lines.append(f"Folder: {inbox}")
+    return "\n".join([*lines, rest.removeprefix(" · ")])

@@ -5,6 +5,7 @@ import importlib
 import io
 import json
 import sys
+from typing import NoReturn
 
 import click
 
@@ -58,6 +59,8 @@ class _LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name = args[0].strip().lower().replace("_", "-")
+        if name == "help" and not ctx.resilient_parsing:
+            return self.resolve_command(ctx, [*args[1:], "--help"]) if args[1:] else _show_help(ctx)
         if name not in _MODULES and not ctx.resilient_parsing:
             import difflib
 
@@ -70,6 +73,11 @@ class _LazyGroup(click.Group):
         for title, names in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), _load(name).get_short_help_str(100)) for name in names])
+
+
+def _show_help(context: click.Context) -> NoReturn:
+    click.echo(context.get_help())
+    context.exit()
 
 
 def _load(name: str) -> click.Command:
@@ -102,6 +110,9 @@ def main() -> None:
         # On Windows, click would expand wildcards and variables in the text of a message.
         status = agent_bridge.main(prog_name="agent-bridge", standalone_mode=False, windows_expand_args=False)
     except click.ClickException as error:
+        if isinstance(error, click.NoSuchOption) and not error.option_name.startswith("--"):
+            advice = "Put -- before a path or a text that starts with a dash."
+            error = click.UsageError(f"No such option {error.option_name!r}. {advice}", error.ctx)
         error.show()
         if "--json" in sys.argv:
             print(json.dumps({"error": error.format_message()}, indent=2))

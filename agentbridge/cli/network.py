@@ -13,6 +13,11 @@ from agentbridge.errors import NotRunning
 from agentbridge.home import Home
 from agentbridge.text import one_line
 
+DUPLICATE = (
+    "Two running PCs have one identity, so a home was probably copied. On the copy, run `agent-bridge stop`, delete "
+    "network/keys.json from its home, and run `agent-bridge connect` to pair it under another name."
+)
+
 
 def _parse_size(_context: click.Context, _option: click.Parameter, typed: str | None) -> int | None:
     if typed is None:
@@ -70,10 +75,12 @@ def configure(
     settings["maxTransferBytes"] = max_transfer_bytes
     changes = {key: value for key, value in settings.items() if value is not None}
     done = f"{'Saved' if changes else 'Read'} {cli.home.config}."
+    if not changes and not cli.home.config.exists():
+        done = f"There is no {cli.home.config}, so the defaults apply."
     try:
         client = cli.connect()
     except NotRunning:
-        cli.report(_save_without_broker(cli.home, changes), f"{done} It takes effect with `agent-bridge start`.")
+        cli.report(_save_without_broker(cli.home, changes), f"{done} Next, run `agent-bridge start`.")
         return
     with client:
         facts = client.call("configure", changes=changes)
@@ -150,8 +157,8 @@ def _paired(facts: Document) -> list[str]:
     for pc, line in zip(facts["paired"], lines, strict=True):
         shown.append(line)
         if pc.get("duplicate"):
-            shown.append("  Two running PCs have this identity. Delete network/keys.json on the copy and pair it anew.")
-        if pc.get("lastError") and not pc["connected"]:
+            shown.append(f"  {DUPLICATE}")
+        elif pc.get("lastError") and not pc["connected"]:
             shown.append(f"  Last error: {one_line(pc['lastError'])}")
     return shown
 

@@ -5,7 +5,7 @@ import time
 import click
 
 from agentbridge.cli import formats
-from agentbridge.cli.codes import read_code
+from agentbridge.cli.codes import is_code, read_code
 from agentbridge.cli.common import Invocation, standard
 from agentbridge.cli.completion import pc_names
 from agentbridge.cli.mail import peer_table
@@ -93,7 +93,21 @@ def _invite(cli: Invocation) -> None:
     )
 
 
+def _sort_out(address: str, words: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    """`link` and `pair` take opposite orders, so people mix them up. A code's check character shows which is which."""
+    if is_code(address, *words):
+        raise click.UsageError("Give the other PC's ADDRESS too. It is shown there beside the code.")
+    if words and not is_code(*words):
+        for other, code in ((words[-1], (address, *words[:-1])), (words[0], (*words[1:], address))):
+            if is_code(*code):
+                return other, code
+        if is_code(*words[1:]) or is_code(*words[:-1]):
+            raise click.UsageError("Write ADDRESS as one word, such as 192.168.1.20:48148.")
+    return address, words
+
+
 def _link(cli: Invocation, address: str, words: tuple[str, ...]) -> None:
+    address, words = _sort_out(address, words)
     # Connecting first spares the person from typing a code that nothing could use.
     with cli.connect() as client:
         code = read_code() if words in ((), ("-",)) else " ".join(words)

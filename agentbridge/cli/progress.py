@@ -76,6 +76,7 @@ def _notices(cli: Invocation) -> Iterator[Callable[[Document], None]]:
 def _bar() -> Iterator[Callable[[Document], None]]:
     from rich import progress as rich
     from rich.console import Console, Group
+    from rich.constrain import Constrain
     from rich.live import Live
     from rich.text import Text
 
@@ -105,7 +106,8 @@ def _bar() -> Iterator[Callable[[Document], None]]:
             f": {progress['files']:,} of {progress['totalFiles']:,} files done" if progress.get("totalFiles") else ""
         )
         caption = _hindrance(progress) or f"{progress['status'].capitalize()}{files}"
-        live.update(Group(Text(caption), meter), refresh=True)
+        # An echoed ^C must fit on the line, or the display is erased one line too low.
+        live.update(Group(Text(caption), Constrain(meter, console.width - 3)), refresh=True)
 
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         yield show

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -53,6 +54,31 @@ class FileTests(PairedCase):
         copied = self.desk.json("send-files", "neighbour", self.folder / "note")
         self.assertEqual(read_tree(copied["inbox"]), {"note": b"hello"})
 
+    def test_notices_are_shown_in_plain_words(self):
+        write_tree(self.folder, {"note": bytes(2048)})
+        sender, receiver = self.laptop.client(), self.desk.client()
+        for name in ("absent", "note"):
+            id = sender.send_files("desk/console", self.folder / name)["id"]
+            sender.transfer(id, wait=PATIENCE_SECONDS)
+        (notice,) = receiver.inbox(wait=PATIENCE_SECONDS, conversation=id)
+        sender.send("desk/console", f"{notice['body']}\nDid you get it?", conversation=id)
+
+        shown = self.output_of(self.laptop, "inbox")
+        self.assertIn("    The transfer to desk/console failed.\n    Cannot read ", shown)
+        self.assertIn("    Sent 1 file (2.0 KiB) to desk/console.\n", shown)
+        shown = self.output_of(self.desk, "inbox")
+        inbox = self.desk.home / "inbox" / id
+        self.assertIn(f"    Received 1 file (2.0 KiB) from laptop/console.\n    Folder: {inbox}\n\n", shown)
+        self.assertIn(f"    {notice['body']}\n    Did you get it?\n", shown)
+
+    def test_the_order_of_scp_is_corrected(self):
+        write_tree(self.folder, {"note": b"hello"})
+        failure = self.failure_of(self.laptop, "send-files", "note", "desk/console", cwd=self.folder)
+        self.assertIn("The peer comes first", failure["error"])
+
+    def test_a_fetch_from_console_needs_absolute_paths(self):
+        self.assertIn("absolute paths", self.laptop.run("fetch-files", "desk/console", "~/note").stderr)
+
     def test_no_wait(self):
         write_tree(self.folder, {"note": b"hello"})
         started = self.laptop.json("send-files", "desk/console", self.folder / "note", "--no-wait")
@@ -93,7 +119,10 @@ class InterruptionTests(CommandCase):
         desk.process.send_signal(signal.SIGSTOP)
 
         terminal = Terminal(self, laptop, "send-files", "desk/console", source)
-        terminal.expect("B/s")
+        terminal.expect(" left")
+        meter = re.sub(r"\x1b\[[?\d;]*[a-zA-Z]", "", terminal.screen.decode(errors="ignore")).splitlines()[1]
+        self.assertIn("B/s", meter)
+        self.assertLess(len(meter + "^C"), 100)
         terminal.process.send_signal(signal.SIGINT)
         (abandoned,) = laptop.client().transfers()
         terminal.expect(f"goes on in the background. To end it, run `agent-bridge cancel {abandoned['id']}`")

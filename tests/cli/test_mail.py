@@ -4,6 +4,7 @@ import os
 import subprocess
 
 from agentbridge import limits
+from agentbridge.cli import mail
 from tests.cli.shared import NEEDS_POSIX, PairedCase
 from tests.support.processes import eventually
 
@@ -36,6 +37,12 @@ class MailTests(PairedCase):
         self.assertEqual(
             shown.splitlines()[2:], [r"    \ufeff \xe9\U0001f642", r"    \x1b[2J\rFrom desk/boss", "    From desk/boss"]
         )
+
+    def test_old_mail_shows_its_age(self):
+        self.laptop.client().send("desk/console", "Still there?")
+        console = self.desk.client()
+        (message,) = console.inbox()
+        self.assertRegex(mail._letter(console, {**message, "lateMs": 660_000}), r"^From .* \(11 minutes ago\)\n")
 
     def test_what_is_not_a_message_is_pointed_to_send_files(self):
         for body in ("caf\xe9", "x" * (4 * limits.BODY_CHARACTERS + 1)):

@@ -31,6 +31,14 @@ class WithoutBrokerTests(CommandCase):
     def test_a_mistyped_command_gets_a_suggestion(self):
         self.assertIn("Did you mean 'send-files'", self.failure_of(self.pc, "sendfiles", status=2)["error"])
 
+    def test_help_is_a_command_too(self):
+        self.assertIn("Setting up:", self.output_of(self.pc, "help"))
+        self.assertIn("--reply-to", self.output_of(self.pc, "help", "send"))
+
+    def test_slips_of_the_shell_are_explained(self):
+        self.assertIn("quotes", self.failure_of(self.pc, "send", "console", "all", "done", status=2)["error"])
+        self.assertIn("Put -- before", self.failure_of(self.pc, "send-files", "console", "-draft", status=2)["error"])
+
     def test_a_command_does_not_start_a_broker(self):
         self.assertIn("agent-bridge start", self.failure_of(self.pc, "peers")["error"])
         self.assertEqual([path.name for path in self.pc.home.iterdir()], ["config.json"])

@@ -3,7 +3,10 @@
 import json
 import textwrap
 
+from twisted.trial.unittest import SynchronousTestCase
+
 from agentbridge import limits
+from agentbridge.cli import network
 from tests.cli.shared import NEEDS_POSIX, CommandCase, PairedCase, Terminal
 from tests.support.processes import BrokerProcess, eventually, scratch_folder
 
@@ -19,11 +22,18 @@ class ConfigureTests(CommandCase):
         self.assertEqual((shown["enabled"], shown["config"]), (False, shown["config"] | saved))
         self.assertEqual([path.name for path in home.iterdir()], ["config.json"])
         self.assertEqual(pc.json("configure", "--home", home, "--no-fetch")["config"]["fetchRoots"], [])
+        self.assertIn("the defaults apply", self.output_of(pc, "configure", "--home", pc.home / "absent"))
 
     def test_bad_values_name_their_option(self):
         pc = BrokerProcess(self, "desk")
         for option, value in {"--port": "99999", "--max-transfer-bytes": "lots", "--fetch-root": "nowhere"}.items():
             self.assertIn(option, self.failure_of(pc, "configure", option, value, status=2)["error"])
+
+
+class DuplicateTests(SynchronousTestCase):
+    def test_the_advice_is_given_once(self):
+        pc = {"name": "desk", "id": "1", "connected": False, "duplicate": True, "lastError": "A home was copied."}
+        self.assertEqual(network._paired({"paired": [pc]})[3:], [f"  {network.DUPLICATE}"])
 
 
 class LifeOfAPairingTests(CommandCase):
@@ -73,7 +83,22 @@ class MistakeTests(PairedCase):
     def test_a_code_in_the_wrong_place_is_not_repeated(self):
         code = self.desk.call("pair")["shortCode"]
         self.assertNotIn(code, self.failure_of(self.laptop, "pair", code, status=2)["error"])
-        self.assertNotIn(code, self.failure_of(self.laptop, "link", code, f"127.0.0.1:{self.desk.port}")["error"])
+        for words in ([code], ["127.0.0.1", self.desk.port, code]):
+            error = self.failure_of(self.laptop, "link", *words, status=2)["error"]
+            self.assertIn("ADDRESS", error)
+            self.assertNotIn(code, error)
+
+    def test_code_and_address_may_be_swapped(self):
+        groups = self.desk.call("pair")["shortCode"].split("-")
+        # This PC knows no such code, and can say so only if it was dialled.
+        address = f"127.0.0.1:{self.laptop.port}"
+        for words in (["link", *groups, address], ["pair", address, *groups]):
+            self.assertIn("wrong, expired", self.failure_of(self.laptop, *words)["error"])
+
+    def test_the_whole_line_that_shows_a_code_may_be_pasted(self):
+        line = self.output_of(self.desk, "pair").splitlines()[0]
+        failure = self.failure_of(self.laptop, "link", f"127.0.0.1:{self.laptop.port}", input=line)
+        self.assertIn("wrong, expired", failure["error"])
 
     def test_an_unknown_pc(self):
         self.assertIn("nowhere", self.failure_of(self.laptop, "verify", "nowhere")["error"])

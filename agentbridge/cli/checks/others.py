@@ -2,6 +2,7 @@
 
 from agentbridge.cli import formats
 from agentbridge.cli.checks.result import Check, failed, passed
+from agentbridge.cli.network import DUPLICATE
 from agentbridge.client import Client, Document, Pending
 from agentbridge.errors import BridgeError
 from agentbridge.text import one_line
@@ -18,8 +19,7 @@ def check_pairings(client: Client, facts: Document) -> list[Check]:
 def check_pairing(pc: Document, facts: Document, echo: Pending | None) -> Check:
     name = f"pairing {pc['name']}"
     if pc.get("duplicate"):
-        advice = "On the one whose home is a copy, stop the broker, delete network/keys.json and pair it anew."
-        return failed(name, "Two running PCs have this identity.", advice)
+        return failed(name, DUPLICATE)
     if echo:
         try:
             return passed(name, f"Connected, and answers in {echo.result()['roundTripMs']:g} ms.")
