@@ -17,12 +17,14 @@ class Selection:
     exclude: list[str] = attrs.Factory(list)
     gitignore: bool = False
     skip_unsafe: bool = False
+    # Where exclude patterns that are paths start.
+    cwd: Annotated[str, Text(verbatim=True)] = ""
 
     @classmethod
     def of(cls, paths: list[str], cwd: str, exclude: list[str], gitignore: bool, skip_unsafe: bool) -> Self:
         if not os.path.isabs(cwd) or any("\0" in path for path in [cwd, *paths]):
             raise InvalidInput("A path holds a NUL character, or the folder to start from is not absolute.")
-        return cls([os.path.join(cwd, path) for path in paths], exclude, gitignore, skip_unsafe)
+        return cls([os.path.join(cwd, path) for path in paths], exclude, gitignore, skip_unsafe, cwd)
 
     @classmethod
     def fetched(cls, paths: list[str], cwd: str) -> Self:

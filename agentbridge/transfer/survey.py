@@ -89,16 +89,18 @@ class _Walk:
             return
         with Folders() as folders:
             place, facts = self._reach(folders, given, path)
-            patterns = self._selection.exclude
-            is_folder = stat.S_ISDIR(facts.st_mode)
-            if patterns and ignores.ignored([ignores.exclusions(patterns, "")], name, is_folder):
+            selection, is_folder = self._selection, stat.S_ISDIR(facts.st_mode)
+            # As in `send-files * --exclude build`. A folder that is named alone is wanted, whatever it is called.
+            by_name = len(selection.paths) > 1 or not is_folder
+            if selection.exclude:
+                self._excluded = [ignores.exclusions(selection.exclude, selection.cwd, path, by_name=by_name)]
+            if ignores.ignored(self._excluded, name, is_folder):
                 return
             if other := self._tops.get(alias(name)):
                 advice = "Send them apart, or send a folder that holds both."
                 raise Fault(refusals.UNSAFE_PATH, f"{other} and {path} would arrive under one name. {advice}")
             self._tops[alias(name)] = path
             self.found.parents[name] = self._parent
-            self._excluded = [ignores.exclusions(patterns, name)] if patterns else []
             gitignores = ignores.inherited_gitignores(path) if self._selection.gitignore and is_folder else []
             self._add(place, name, name, facts, gitignores)
 
@@ -124,6 +126,8 @@ class _Walk:
     def _add(self, place: Place, path: str, name: str, facts: os.stat_result, gitignores: list[Rules]) -> None:
         if fault := self._fault_of(path, name, facts):
             self._unsafe(path, fault)
+        elif not os.access(place[1], os.R_OK, dir_fd=place[0]):
+            self._unsafe(path, "cannot be read")
         elif stat.S_ISREG(facts.st_mode):
             self._list(path, facts.st_size, stamp(facts))
         else:
@@ -144,7 +148,7 @@ class _Walk:
         if self._selection.gitignore:
             names = [name for name in names if name != ".git"]
             if ".gitignore" in names:
-                spec = ignores.read_gitignore((descriptor, f"{prefix}.gitignore"))
+                spec = ignores.read_gitignore(descriptor, f"{prefix}.gitignore")
                 gitignores = [*gitignores, Rules(spec, len(folder) + 1)]
         layers = gitignores + self._excluded
         aliases: set[str] = set()

@@ -1,5 +1,6 @@
 """What a transfer holds, and which names every system can store."""
 
+import functools
 import re
 import unicodedata
 from typing import NamedTuple
@@ -31,16 +32,19 @@ BULK_BOUNDS = Bounds(limits.BULK_ENTRIES, limits.BULK_COMPONENTS)
 
 @attrs.frozen
 class Manifest:
-    """Two plain lists, since half a million objects would take several times the memory."""
+    """Two plain lists, since half a million objects would take several times the memory.
+
+    The totals are worked out once, so ask for them only when the lists are complete.
+    """
 
     paths: list[str]
     sizes: list[int]
 
-    @property
+    @functools.cached_property
     def files(self) -> int:
         return len(self.sizes) - self.sizes.count(FOLDER)
 
-    @property
+    @functools.cached_property
     def bytes(self) -> int:
         return sum(self.sizes) + self.sizes.count(FOLDER)
 
@@ -82,4 +86,6 @@ def weight(path: str) -> int:
 
 def alias(path: str) -> str:
     """Paths with the same alias are one file on macOS or Windows."""
-    return path.lower() if path.isascii() else unicodedata.normalize("NFD", unicodedata.normalize("NFD", path).lower())
+    if path.isascii():
+        return path.lower()
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", path).casefold())

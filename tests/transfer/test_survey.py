@@ -1,6 +1,9 @@
 """What a selection of real source trees comes to."""
 
 import os
+import random
+import shutil
+import subprocess
 
 from twisted.trial.unittest import SynchronousTestCase
 
@@ -10,6 +13,7 @@ from agentbridge.transfer.faults import Fault
 from agentbridge.transfer.selection import Selection
 from agentbridge.transfer.survey import survey
 from agentbridge.wire.manifest import FOLDER
+from tests.support.means import require
 from tests.support.processes import scratch_folder
 from tests.transfer.support import write_tree
 
@@ -36,19 +40,54 @@ class SurveyTests(SynchronousTestCase):
         self.assertEqual(self.walk("app", "./app"), ["app/a/c", "app/b"])
 
     def test_excludes(self):
-        self.make("app/a.py", "app/a.pyc", "app/build/x", "app/src/build/y")
+        self.make("app/a.py", "app/a.pyc", "app/build/x", "app/src/build/y", "app/#a#", "app/app/build")
         for patterns, left_out in [
             (["*.pyc"], {"app/a.pyc"}),
-            (["build"], {"app/build/x", "app/src/build/y"}),
+            (["build/"], {"app/build/x", "app/src/build/y"}),
             ([" ./src/build/ "], {"app/src/build/y"}),
             (["/build"], {"app/build/x"}),
             (["app/build"], {"app/build/x"}),
+            ([f"{self.root}/app/src/"], {"app/src/build/y"}),
+            (["#*#", "app"], {"app/#a#", "app/app/build"}),
+            (["x", "b*", "!build"], {"app/build/x"}),
             (["a.*", "!a.py"], {"app/a.pyc"}),
         ]:
             self.assertEqual(set(self.walk("app")) - set(self.walk("app", exclude=patterns)), left_out, patterns)
         self.assertEqual(self.walk("a.py", "a.pyc", cwd="app", exclude=["*.pyc"]), ["a.py"])
-        self.assertIn("Nothing is left", self.refusal("app", exclude=["app"]))
-        self.assertRaises(InvalidInput, self.walk, "app", exclude=["!"])
+        self.assertIn("Nothing is left", self.refusal("app", exclude=["./app"]))
+        self.assertEqual(self.walk("a.py", "build", cwd="app", exclude=["build"]), ["a.py"])
+        self.assertEqual(self.walk("app/src", exclude=["app/src/build/y"]), [])
+        for pattern in "!", "/", "[z-a]":
+            self.assertRaises(InvalidInput, self.walk, "app", exclude=[pattern])
+
+    def test_gitignore_agrees_with_git(self):
+        require(shutil.which("git"), "git")
+        chance = random.Random(1)
+        names = ["a1", "b.py", ".env", "keep", "x y"]
+        folders = ["repo", "repo/d", "repo/d/conf", "repo/conf", "repo/conf/d"]
+        self.make(*(f"{folder}/{name}" for folder in folders for name in names))
+        patterns = ["*", "*/", "/*", "**", "*.py", ".env", "conf", "conf/", "/conf", "d/**", "d/**/", "d/*", "d/keep"]
+        patterns += ["**/keep", "d/**/a1", "a[[:digit:]]", "[z-a]", "[!a]*", "keep  ", "x\\ y", "#keep", "*/conf/"]
+        git = ["git", "-c", "core.excludesFile=", "-C", self.root / "repo"]
+        subprocess.run([*git, "init", "--quiet"], check=True)
+        for _ in range(150):
+            rules = {
+                f"{folder}/.gitignore": "\n".join(
+                    chance.choice(["", "!"]) + p for p in chance.sample(patterns, 3)
+                ).encode()
+                for folder in folders[:2]
+            }
+            self.make(**rules)
+            listed = subprocess.check_output([*git, "ls-files", "-z", "--others", "--exclude-standard"], text=True)
+            expected = {f"repo/{path}" for path in listed.split("\0") if path}
+            self.assertEqual(set(self.walk("repo", gitignore=True)), expected, rules)
+
+    def test_an_unreadable_file_is_found_before_any_byte_moves(self):
+        self.make("app/open", "app/shut")
+        # The tests may run as root, who can read anything.
+        self.patch(os, "access", lambda name, *_, **__: name != "shut")
+        self.assertIn("app/shut cannot be read", self.refusal("app"))
+        self.assertEqual(self.walk("app", skip_unsafe=True), ["app/open"])
 
     def test_nested_gitignore_files_and_those_above(self):
         self.make(

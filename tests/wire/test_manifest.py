@@ -42,6 +42,7 @@ class ManifestTests(SynchronousTestCase):
         together = [
             ["a", "a"],
             ["Ä", "ä"],
+            ["ΛΣ", "λ\u03c3"],
             ["é", "e\u0301"],
             ["a/", "A/"],
             ["é" * 128],
