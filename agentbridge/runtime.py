@@ -1,5 +1,7 @@
 """The reactor, clock and threads that a broker runs on, passed in so that tests can choose them."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar

@@ -9,7 +9,7 @@ import stat
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from agentbridge.errors import BridgeError
@@ -76,8 +76,7 @@ def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
-            file.flush()
-            _flush(descriptor)
+        sync([temporary], [])
         os.chmod(temporary, mode)
         os.replace(temporary, path)
     except BaseException:
@@ -89,7 +88,7 @@ def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:
 def sync(files: Collection[StrPath], folders: Collection[StrPath]) -> None:
     """Put the content of `files` and the entries of `folders`, all on one file system, on stable storage."""
     if sys.platform == "linux" and files and len(files) + len(folders) >= _MANY:
-        _sync_file_system(next(iter(files)))
+        _flush_path(next(iter(files)), os.O_RDONLY, _sync_file_system)
         return
     for path in files:
         _flush_path(path, os.O_RDWR)
@@ -98,6 +97,8 @@ def sync(files: Collection[StrPath], folders: Collection[StrPath]) -> None:
         # Its owner may have moved it away already.
         with contextlib.suppress(FileNotFoundError):
             _flush_path(path, os.O_RDONLY)
+    if sys.platform == "darwin" and (files or folders):
+        _flush_path(next(iter(files or folders)), os.O_RDONLY, _empty_drive_cache)
 
 
 def start_write_back(descriptor: int, offset: int, length: int) -> None:
@@ -106,28 +107,27 @@ def start_write_back(descriptor: int, offset: int, length: int) -> None:
         os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
 
 
-def _flush_path(path: StrPath, flags: int) -> None:
+def _flush_path(path: StrPath, flags: int, flush: Callable[[int], object] = os.fsync) -> None:
     descriptor = os.open(path, flags)
     try:
-        _flush(descriptor)
+        flush(descriptor)
     finally:
         os.close(descriptor)
 
 
-def _flush(descriptor: int) -> None:
+def _empty_drive_cache(descriptor: int) -> None:
+    """On macOS fsync stops at the drive's cache. Emptying that is slow, and once covers all that came before."""
     if sys.platform == "darwin":
         import fcntl
 
-        # On macOS fsync stops at the drive's cache.
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-    else:
-        os.fsync(descriptor)
 
 
-def _sync_file_system(member: StrPath) -> None:
-    descriptor = os.open(member, os.O_RDONLY)
-    try:
-        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    finally:
-        os.close(descriptor)
+def _sync_file_system(descriptor: int) -> None:
+    if _libc().syncfs(descriptor):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)

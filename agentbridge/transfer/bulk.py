@@ -22,8 +22,8 @@ from agentbridge.wire.pieces import Piece
 from agentbridge.wire.records import BULK
 from agentbridge.wire.schema import Document
 
-# At three bytes a character, a page still fits in a record.
-_PAGE_CHARACTERS = 512 * limits.KIB
+# No path has more bytes than its weight, so a page fits in a record.
+_PAGE_WEIGHT = limits.MIB
 
 _SMALLEST_WINDOW = 512 * limits.KIB
 _FIRST_WINDOW = 2 * limits.MIB
@@ -116,7 +116,7 @@ def _pages(paths: list[str]) -> Iterator[tuple[int, int]]:
     start = 0
     while start < len(paths):
         count = PAGE_ENTRIES
-        while sum(map(len, paths[start : start + count])) > _PAGE_CHARACTERS:
+        while sum(map(weight, paths[start : start + count])) > _PAGE_WEIGHT:
             count //= 2
         yield start, min(start + count, len(paths))
         start += count

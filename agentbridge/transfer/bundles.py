@@ -11,7 +11,7 @@ from twisted.internet.defer import Deferred, DeferredSemaphore, succeed
 from twisted.internet.interfaces import IPushProducer
 
 from agentbridge import limits
-from agentbridge.errors import BridgeError, Refusal
+from agentbridge.errors import BridgeError, NoAnswer, Refusal
 from agentbridge.mail.presence import Session
 from agentbridge.network.link import Link
 from agentbridge.system.files import make_private_folder, sync
@@ -33,6 +33,11 @@ from agentbridge.wire.manifest import BUNDLE_BOUNDS, FOLDER, Manifest
 from agentbridge.wire.pieces import Piece
 from agentbridge.wire.schema import Document, clip
 
+_LIMITS = f"at most 1 MiB in {BUNDLE_BOUNDS.entries} files and folders, {BUNDLE_BOUNDS.components} levels deep"
+_TOO_MUCH_HERE = (
+    f"Within one PC, a transfer holds {_LIMITS}. The peer can read the files where they are, so send it their path."
+)
+
 
 class Bundles:
     def __init__(self, shop: Workshop) -> None:
@@ -45,16 +50,16 @@ class Bundles:
     async def deliver(self, sender: Session, recipient: Session, selection: Selection) -> Document:
         """To a peer on this PC."""
         shop = self._shop
-        advice = "A peer on this PC can read the files where they are, so send it their path instead."
         try:
             found, skipped = await shop.runtime.in_thread(
-                survey, selection, shop.home, limits.BULK_ENTRIES, lambda: True
+                survey, selection, shop.home, BUNDLE_BOUNDS.entries, lambda: True
             )
-            _require_small(found.manifest, f"Within one PC, a transfer holds {_LIMITS}. {advice}")
+            _require_small(found.manifest, _TOO_MUCH_HERE)
             transfer = shop.new_transfer(str(uuid.uuid4()), "receive", None, recipient.sender, sender.sender)
             delivery = await self._publish(transfer, found.manifest, self._producer(found).pour)
         except (Refusal, OSError) as error:
-            raise BridgeError(as_fault(error).local) from None
+            too_many = str(error) == refusals.MANIFEST_TOO_LARGE
+            raise BridgeError(_TOO_MUCH_HERE if too_many else as_fault(error).local) from None
         return {**delivery, "skipped": skipped} if skipped else delivery
 
     async def send(self, link: Link, transfer: Transfer, parties: Document, found: Survey) -> None:
@@ -68,9 +73,9 @@ class Bundles:
             bundle = {"id": transfer.id, **parties, "entries": collector.entries}
             if (await link.request({"type": "files", "transfer": bundle})).transfer is None:
                 raise Refusal("it gave no word on the files")
+        except NoAnswer:
+            raise
         except Refusal as refusal:
-            if type(refusal) is not Refusal:
-                raise
             if not (repeat and str(refusal) == refusals.ALREADY_RECEIVED):
                 transfer.dispatched = repeat
                 raise RemoteRefusal(str(refusal)) from None
@@ -139,9 +144,6 @@ class Bundles:
             self._arriving.remove(key)
             self._places.release()
         return {"id": transfer.id, "inbox": str(inbox), "files": manifest.files, "bytes": manifest.bytes}
-
-
-_LIMITS = f"at most 1 MiB in {BUNDLE_BOUNDS.entries} files and folders, {BUNDLE_BOUNDS.components} levels deep"
 
 
 def _require_small(manifest: Manifest, explanation: str) -> None:

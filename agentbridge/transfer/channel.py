@@ -15,11 +15,13 @@ from agentbridge.transfer.faults import as_fault
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Answer, Envelope, Response
 from agentbridge.wire.framing import Bytes, Frame
-from agentbridge.wire.records import STREAM
+from agentbridge.wire.records import BULK, STREAM
 from agentbridge.wire.schema import Document, clip, structure
 
 T = TypeVar("T")
 
+# A Node broker hangs up on a 73rd open request. Offers and finishes, one to a slot, are not held back.
+_OPEN_ON_A_LINK = 64
 _PATIENT_BEATS = limits.STREAM_ANSWER_SECONDS // limits.HEARTBEAT_SECONDS
 
 
@@ -81,6 +83,11 @@ class Channel:
         _send(link, {"kind": "request", "id": id, "rid": rid, "op": op, **(fields or {})}, attachment)
         return request.answer
 
+    def has_room(self, link: Link, leaving: int = 0) -> bool:
+        """Whether another request may be opened, `leaving` room for that many more."""
+        room = _OPEN_ON_A_LINK - leaving
+        return link.speaks(BULK) or len(self._open) < room or sum(key[0] is link for key in self._open) < room
+
     def beat(self) -> None:
         """One timer serves every request, in both directions."""
         for link, id, rid in list(self._answering):
@@ -90,6 +97,7 @@ class Channel:
             if request.silent_beats > _PATIENT_BEATS and key in self._open:
                 del self._open[key]
                 request.answer.errback(NoAnswer(refusals.TIMED_OUT))
+                key[0].wake_writers()
 
     def _on_record(self, link: Link, frame: Frame) -> Coroutine[Deferred[Any], Any, None] | None:
         payload = frame.record.get("payload")
@@ -111,6 +119,7 @@ class Channel:
                 request.answer.errback(RemoteRefusal(response.error))
             else:
                 request.answer.callback(Answered(response.data, frame.attachment))
+            link.wake_writers()
         return None
 
     async def _respond(self, key: tuple[Link, str, str], work: Awaitable[Reply | None]) -> None:

@@ -62,7 +62,8 @@ class Consumer:
         self._closing: list[Deferred[None]] = []
         safe_bytes, safe_files = resume.totals(staging.manifest)
         self._files_left = staging.manifest.files - safe_files
-        space.reserved[self] = staging.manifest.bytes - safe_bytes + self._files_left * ENTRY_BYTES
+        self._owed = staging.manifest.bytes - safe_bytes + self._files_left * ENTRY_BYTES
+        space.reserved[self] = self._owed
 
     @property
     def complete(self) -> bool:
@@ -96,6 +97,10 @@ class Consumer:
             self._producer.pauseProducing()
         self._advance()
         return receipt.done
+
+    def release_space(self) -> None:
+        """Until the next write."""
+        self._space.reserved.pop(self, None)
 
     def close(self, reason: Refusal) -> Deferred[None]:
         """Refuse what is waiting, and fire when the workers have left the disk."""
@@ -139,13 +144,14 @@ class Consumer:
             self._unwritten, self._awaiting_write = [], []
             # The reservation is given up before the space is taken, so that the two are never both counted.
             promised = sum(receipt.bytes + receipt.files * ENTRY_BYTES for receipt in receipts)
-            self._space.reserved[self] -= promised
+            self._owed -= promised
+            self._space.reserved[self] = self._owed
             self._runtime.in_thread(self._write, pieces, promised).addBoth(self._on_written, receipts)
         while self._closing and not self.busy:
             self._closing.pop().callback(None)
 
     def _write(self, pieces: list[Piece], promised: int) -> list[Written]:
-        self._space.require(promised)
+        self._space.require(promised, self)
         return self._staging.write(pieces)
 
     def _on_written(self, outcome: list[Written] | Failure, receipts: list[_Receipt]) -> None:
@@ -177,7 +183,7 @@ class Consumer:
 
     def _stop(self, failure: Failure) -> None:
         self._failure = self._failure or failure
-        self._space.reserved.pop(self, None)
+        self.release_space()
         receipts = self._awaiting_commit + self._awaiting_write
         self._unwritten, self._uncommitted, self._awaiting_write, self._awaiting_commit = [], [], [], []
         for receipt in receipts:

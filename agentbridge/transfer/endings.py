@@ -15,8 +15,6 @@ from agentbridge.wire.schema import clip
 
 # Only an offer that is already on its way can follow such an end, so few need remembering.
 _STILLBORN_KEPT = 1024
-# Counted with the requests of running transfers, these stay within what a Node broker queues.
-_TOLD_AT_ONCE = 4
 
 
 class Endings:
@@ -40,7 +38,7 @@ class Endings:
             unlinked = keyring.loaded and not (transfer.pc and keyring.pairing(transfer.pc.id))
             if unlinked or (link and not link.speaks(STREAM)):
                 self._told(transfer)
-            elif link and len(self._telling) < _TOLD_AT_ONCE:
+            elif link and self._shop.channel.has_room(link):
                 spawn(self._tell(transfer, link))
 
     async def _on_end(self, transfer: Transfer) -> None:

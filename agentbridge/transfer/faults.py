@@ -19,6 +19,11 @@ class Fault(Refusal):
         self.local = one_line(local)
 
 
+def is_fatal(error: Exception) -> bool:
+    """Whether it ends a transfer at the receiver. A plain refusal leaves things as they were."""
+    return isinstance(error, Fault) or not isinstance(error, Refusal)
+
+
 def as_fault(error: Exception) -> Fault:
     if isinstance(error, Fault):
         return error

@@ -30,7 +30,8 @@ class Fetching:
         for transfer in list(shop.ledger.unfinished.values()):
             if transfer.direction == "receive" and transfer.requested is not None and not transfer.listed:
                 link = shop.link_of(transfer)
-                if link and link.speaks(STREAM) and transfer.id not in self._asking | self._asked_at.keys():
+                due = transfer.id not in self._asking and transfer.id not in self._asked_at
+                if due and link and link.speaks(STREAM) and shop.channel.has_room(link):
                     self._asked_at[transfer.id] = now
                     spawn(self._ask(transfer, link))
 

@@ -5,6 +5,7 @@ import json
 import zlib
 from pathlib import Path
 
+import orjson
 from twisted.internet.defer import Deferred
 
 from agentbridge import limits
@@ -16,6 +17,9 @@ from agentbridge.transfer.record import FORMAT, Transfer
 from agentbridge.transfer.survey import Survey
 from agentbridge.wire.manifest import Manifest
 from agentbridge.wire.schema import UUID, Document, structure, unstructure
+
+# Each line is one call that keeps the interpreter, and so the reactor, to itself.
+_ENTRIES_IN_A_LINE = 8192
 
 
 class History:
@@ -62,17 +66,26 @@ class History:
     def write_survey(self, transfer: Transfer, survey: Survey) -> None:
         """A receiver's survey has only the manifest."""
         self.make_folder(transfer)
-        lists = json.dumps([survey.manifest.paths, survey.manifest.sizes, survey.parents, survey.stamps]).encode()
-        replace_file(self.folder(transfer) / "manifest", zlib.compress(lists, level=0))
+        columns = (survey.manifest.paths, survey.manifest.sizes, survey.stamps)
+        starts = range(0, len(survey.manifest.paths), _ENTRIES_IN_A_LINE)
+        slices = [[column[start : start + _ENTRIES_IN_A_LINE] for column in columns] for start in starts]
+        lines = [json.dumps(survey.parents).encode(), *[orjson.dumps(each) for each in slices]]
+        # zlib is here for its checksum, which spares us checking each entry again.
+        replace_file(self.folder(transfer) / "manifest", zlib.compress(b"\n".join(lines), level=0))
 
     def read_survey(self, transfer: Transfer) -> Survey:
         path = self.folder(transfer) / "manifest"
         try:
-            # zlib is here for its checksum, which spares us checking each entry again.
-            paths, sizes, parents, stamps = json.loads(zlib.decompress(path.read_bytes()))
-        except (OSError, ValueError, zlib.error):
+            parents, *lines = zlib.decompress(path.read_bytes()).split(b"\n")
+        except (OSError, zlib.error):
             raise BridgeError(f"{path} is missing or damaged, so this transfer cannot go on. Send it again.") from None
-        return Survey(Manifest(paths, sizes), parents, stamps)
+        survey = Survey(Manifest([], []), json.loads(parents), [])
+        for line in lines:
+            paths, sizes, stamps = orjson.loads(line)
+            survey.manifest.paths.extend(paths)
+            survey.manifest.sizes.extend(sizes)
+            survey.stamps.extend(stamps)
+        return survey
 
     async def _save(self, transfer: Transfer) -> None:
         async with self.saving.take(transfer.id):

@@ -110,8 +110,11 @@ class Ledger:
             await self.fail(transfer, error)
             raise as_fault(error) from None
 
+    def has_slot_for(self, id: str) -> bool:
+        return id in self._slots or len(self._slots) < limits.ACTIVE_TRANSFERS
+
     def take_slot(self, id: str) -> bool:
-        if len(self._slots) < limits.ACTIVE_TRANSFERS:
+        if self.has_slot_for(id):
             self._slots.add(id)
         return id in self._slots
 

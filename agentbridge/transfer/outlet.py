@@ -19,6 +19,8 @@ from agentbridge.wire.schema import Document
 # Called with a request's answer, or with None if it failed.
 Release = Callable[[Answer | None], None]
 
+_ROOM_FOR_CANCELS = 8
+
 
 class Parcel(NamedTuple):
     """One request, and the progress that its response means."""
@@ -83,7 +85,7 @@ class Outlet:
         return answered.addCallbacks(lambda _: None, lambda failure: failure.value.subFailure)
 
     def _pump(self) -> None:
-        while self._waiting and not self._link.congested and (release := self._window.admit(self._waiting[0][0])):
+        while self._waiting and self._link_has_room() and (release := self._window.admit(self._waiting[0][0])):
             (op, fields, attachment, size, files), done = self._waiting.popleft()
             request = self._channel.request(self._link, self._id, op, fields, attachment)
             request.addBoth(self._on_answer, release, size, files, done)
@@ -92,6 +94,9 @@ class Outlet:
                 self._producer.pauseProducing()
             else:
                 self._producer.resumeProducing()
+
+    def _link_has_room(self) -> bool:
+        return not self._link.congested and self._channel.has_room(self._link, leaving=_ROOM_FOR_CANCELS)
 
     def _on_answer(
         self, answer: Answered | Failure, release: Release, size: int, files: int, done: Deferred[None]
@@ -103,5 +108,3 @@ class Outlet:
             if self._producer is not None:
                 self._on_progress(size, files)
             done.callback(None)
-        # The window may be shared by all of the link's transfers.
-        self._link.wake_writers()

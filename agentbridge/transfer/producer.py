@@ -1,5 +1,6 @@
 """The sending end of the one transfer engine: reading and hashing sources, no faster than they are taken."""
 
+import itertools
 import os
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -46,7 +47,7 @@ class Resume(NamedTuple):
 
     def totals(self, manifest: Manifest) -> tuple[int, int]:
         """Bytes and files."""
-        whole = [size for size, published in zip(manifest.sizes, self.published, strict=True) if published]
+        whole = list(itertools.compress(manifest.sizes, self.published)) if 1 in self.published else []
         return sum(whole) + sum(self.offsets.values()), len(whole)
 
 

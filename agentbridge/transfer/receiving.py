@@ -16,7 +16,7 @@ from agentbridge.system.folders import LONGEST_PATH_BYTES
 from agentbridge.transfer.channel import Call, Reply
 from agentbridge.transfer.consumer import Consumer
 from agentbridge.transfer.digests import Tally
-from agentbridge.transfer.faults import Fault, as_fault
+from agentbridge.transfer.faults import Fault, as_fault, is_fatal
 from agentbridge.transfer.producer import Resume
 from agentbridge.transfer.record import Transfer, same_peer
 from agentbridge.transfer.space import ENTRY_BYTES
@@ -77,6 +77,8 @@ class Receiving:
             transfer = shop.new_transfer(call.id, "receive", call.link.pc, recipient.sender, sender)
             if not shop.ledger.has_room_for(transfer):
                 raise Refusal(refusals.TOO_MANY)
+        if not shop.ledger.has_slot_for(call.id):
+            raise Refusal(refusals.TOO_MANY)
         return transfer
 
     async def offer(
@@ -90,14 +92,12 @@ class Receiving:
             return None
         if self._turns.taken(call.id):
             raise Refusal(refusals.IN_PROGRESS)
-        if not ledger.take_slot(call.id):
-            raise Refusal(refusals.TOO_MANY)
+        ledger.take_slot(call.id)
         try:
             async with self._turns.take(call.id):
                 return await self._open(call, transfer, sender, manifest, bounds, tally)
         except Exception as error:
-            # A plain refusal changes nothing. Anything else ends a transfer that has begun.
-            if type(error) is not Refusal and call.id in ledger.unfinished:
+            if is_fatal(error) and call.id in ledger.unfinished:
                 await ledger.fail(transfer, error)
             raise
         finally:
@@ -118,11 +118,12 @@ class Receiving:
         raise fault
 
     def tick(self) -> None:
-        """A sender that has gone quiet loses its slot, and takes another if it comes back."""
+        """A sender that has gone quiet loses its slot and its reserved space, and takes them again if it comes back."""
         for id, inflow in list(self._inflows.items()):
             inflow.idle_ticks = 0 if inflow.consumer.busy else inflow.idle_ticks + 1
             if inflow.idle_ticks == limits.IDLE_TRANSFER_SECONDS and (transfer := self._shop.ledger.unfinished.get(id)):
                 self._shop.ledger.move(transfer, "paused", f"{transfer.peer} to go on")
+                inflow.consumer.release_space()
                 self._shop.ledger.free_slot(id)
 
     async def close(self) -> None:
@@ -154,7 +155,6 @@ class Receiving:
         self._inflows[transfer.id] = inflow = _Inflow(call.link, consumer)
         consumer.registerProducer(inflow, True)
         ledger.move(transfer, "running")
-        await shop.runtime.in_thread(shop.space.require)
         return resume
 
     def _inspect(self, transfer: Transfer, manifest: Manifest, bounds: Bounds) -> None:
@@ -206,7 +206,7 @@ class Receiving:
     def _on_failed_write(self, failure: Failure, transfer: Transfer) -> Deferred[None]:
         error = failure.value
         assert isinstance(error, Exception)
-        if type(error) is Refusal:
+        if not is_fatal(error):
             return fail(failure)
         reported = failure if isinstance(error, BridgeError) else Failure(as_fault(error))
         return self._shop.ledger.fail(transfer, error).addCallback(lambda _: reported.raiseException())

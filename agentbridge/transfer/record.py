@@ -59,6 +59,11 @@ class Transfer:
         return self.status in FINAL
 
     @property
+    def all_acknowledged(self) -> bool:
+        """The other PC may have completed it, and only its last answer been lost."""
+        return self.accepted and self.files == self.total_files
+
+    @property
     def started_here(self) -> bool:
         return (self.direction == "send") == (self.requested is None)
 

@@ -64,17 +64,19 @@ class Sending:
         assert transfer.pc is not None
         if link is None:
             return f"{transfer.pc.name} to connect"
+        if transfer.all_acknowledged:
+            return None
         recipient = link.peers.get(transfer.other.name)
         if recipient is None or recipient.unavailable or not same_peer(recipient.sender, transfer.other):
             return f"{transfer.peer} to come online"
         return None if self._sender(transfer) else f"{transfer.own.name} to come online"
 
     def _sender(self, transfer: Transfer) -> Sender | None:
-        """A script may ask for a transfer and exit, so a first offer does not need its session."""
+        """A script may ask for a transfer and exit, so neither a first offer nor a last word needs its session."""
         session = self._shop.presence.sessions.get(transfer.own.name)
         if session and same_peer(session.sender, transfer.own):
             return session.sender
-        return None if transfer.accepted else transfer.own
+        return None if transfer.accepted and not transfer.all_acknowledged else transfer.own
 
     def _start(self, transfer: Transfer, link: Link) -> None:
         self._attempts[transfer.id] = attempt = Deferred.fromCoroutine(self._send(transfer, link))
@@ -137,7 +139,9 @@ class Sending:
         def walk() -> tuple[Survey, list[str]]:
             assert transfer.selection is not None
             self._require_allowed(transfer)
-            found, skipped = survey(transfer.selection, shop.home, limits.BULK_ENTRIES, lambda: not transfer.ended)
+            found, skipped = survey(
+                transfer.selection, shop.home, limits.BULK_ENTRIES, lambda: not (transfer.ended or self._closed)
+            )
             shop.history.write_survey(transfer, found)
             return found, skipped
 

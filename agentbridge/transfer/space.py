@@ -13,13 +13,18 @@ ENTRY_BYTES = 4608
 
 class Space:
     def __init__(self, home: Path) -> None:
-        # What each transfer has yet to write. Only the reactor changes this.
+        # What each transfer has yet to write, oldest first. Only the reactor changes this.
         self.reserved: dict[object, int] = {}
         self._home = home
 
-    def require(self, more: int = 0) -> None:
-        """Blocks. One part in a thousand is for the journal and the file system's own records."""
-        needed = (sum(self.reserved.copy().values()) + more) * 1001 // 1000 + limits.FREE_SPACE_FLOOR
+    def require(self, more: int, holder: object = None) -> None:
+        """Blocks. A holder gives way to those before it, and not to those after, so that a newcomer fails alone."""
+        for other, reserved in self.reserved.copy().items():
+            more += reserved
+            if other is holder:
+                break
+        # One part in a thousand is for the journal and the file system's own records.
+        needed = more * 1001 // 1000 + limits.FREE_SPACE_FLOOR
         free = shutil.disk_usage(self._home).free
         if free < needed:
             local = f"The disk has {free:,} bytes free, and transfers need {needed:,}."

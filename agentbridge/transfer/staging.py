@@ -6,7 +6,7 @@ A file grows as `<index>.part` beside the journal. A batch of pieces then goes t
 
 Only then is it acknowledged. Whichever step a crash interrupts, the disk says what happened to each file:
 
-    a part with a second link      it is in the inbox
+    a whole part, linked there     it is in the inbox
     any other part                 it is good as far as it matches the journal
     no part, and journalled        it was published, even if it has since been moved away
 """
@@ -61,8 +61,12 @@ class Staging:
         recalled = journal.recall(self._journal)
         parts = [int(match[1]) for name in os.listdir(self.folder) if (match := _PART.fullmatch(name))]
         parts = [entry for entry in parts if entry < len(sizes) and sizes[entry] != FOLDER]
-        linked = {entry for entry in parts if os.lstat(self._part(entry)).st_nlink > 1}
-        offsets = {entry: self._recheck(entry, recalled.marks[entry]) for entry in parts if entry not in linked}
+        shared = {entry for entry in parts if self._is_whole_and_shared(entry)}
+        linked = {entry for entry in shared if entry in recalled.published or self._is_in_inbox(entry)}
+        # Its other name may be a published file that was moved, which must not be cut.
+        for entry in shared - linked:
+            os.unlink(self._part(entry))
+        offsets = {entry: self._recheck(entry, recalled.marks[entry]) for entry in parts if entry not in shared}
         journal.append(self._journal, [(entry, journal.PUBLISHED, bytes(32)) for entry in linked])
         # A crash of the broker alone leaves things that look written and are not yet on disk.
         touched = {self.folder, *self._make_folders(), *(self._target(entry)[0] for entry in linked)}
@@ -148,6 +152,16 @@ class Staging:
         finally:
             os.close(descriptor)
         return tally.digest()
+
+    def _is_whole_and_shared(self, entry: int) -> bool:
+        facts = os.lstat(self._part(entry))
+        return facts.st_nlink > 1 and facts.st_size == self.manifest.sizes[entry]
+
+    def _is_in_inbox(self, entry: int) -> bool:
+        try:
+            return os.path.samefile(self._part(entry), os.path.join(*self._target(entry)))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
     def _recheck(self, entry: int, marks: dict[int, bytes]) -> int:
         """Cut a part back to the last chunk that matches the journal."""

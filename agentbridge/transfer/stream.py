@@ -22,9 +22,6 @@ from agentbridge.wire.pieces import Piece
 from agentbridge.wire.records import STREAM_WINDOW
 from agentbridge.wire.schema import Document, unstructure
 
-# A Node broker hangs up on a 73rd open request, and four transfers may share the link.
-_OPEN_REQUESTS = 16
-
 
 class StreamDialect:
     tally = Sha256Tally
@@ -65,7 +62,7 @@ class StreamDialect:
         return parcels
 
     def window(self, link: Link) -> "_CountedWindow":
-        return _CountedWindow(_OPEN_REQUESTS if link.speaks(STREAM_WINDOW) else 1)
+        return _CountedWindow(limits.OPEN_REQUESTS if link.speaks(STREAM_WINDOW) else 1)
 
     async def _on_offer(self, call: Call, offer: Offer) -> Reply:
         if any(entry.size for entry in offer.entries if entry.kind == "directory"):

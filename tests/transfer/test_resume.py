@@ -46,6 +46,26 @@ class Resume:
         await self.desk.start()
         await self.resumes(sent_again=CHUNK_BYTES)
 
+    async def test_a_backup_by_hard_links_is_not_taken_for_publication(self):
+        await self.interrupted()
+        self.cut_link()
+        (self.desk.folder / "backup").hardlink_to(self.part())
+        await self.resumes()
+
+    async def test_a_lost_last_answer_is_made_good_though_the_recipient_has_left(self):
+        recipient = await self.desk.session("reader")
+        await self.until(lambda: self.laptop.sees("desk/reader"))
+
+        async def cut_and_leave(_):
+            self.cut_link()
+            self.desk.leave(recipient)
+
+        self.desk._transfers._shop.ledger.on_end.append(cut_and_leave)
+        id = await self.send(to="desk/reader")
+        await self.reaches(self.laptop, id, "paused")
+        await self.reconnected(self.laptop, self.desk)
+        await self.arrives(id)
+
     async def test_a_lost_journal_costs_only_time(self):
         await self.interrupted()
         await self.desk.stop()

@@ -1,11 +1,19 @@
 """Whole transfers between two PCs, their limits and their notices."""
 
 import os
+import shutil
 import threading
 
+from twisted.internet.defer import Deferred
+
 from agentbridge import limits
+from agentbridge.transfer.bulk import _pages
+from agentbridge.transfer.faults import Fault
 from agentbridge.transfer.producer import Reader
+from agentbridge.transfer.space import Space
 from agentbridge.transfer.staging import Staging
+from agentbridge.wire.files import Fetch
+from agentbridge.wire.framing import encode
 from tests.transfer.support import Gate, TransferCase, files_in, in_both_dialects, noise, read_tree, write_tree
 
 
@@ -132,12 +140,29 @@ class Sending:
             self.clock.advance(1)
             await self.laptop.verify("desk")
         self.assertEqual((await self.progress(self.desk, id))["status"], "paused")
-        self.assertEqual(self.desk._transfers._shop.ledger._slots, set())
+        shop = self.desk._transfers._shop
+        self.assertEqual((shop.ledger._slots, shop.space.reserved), (set(), {}))
         gate.open()
         await self.arrives(id)
 
 
 SendingBulkTests, SendingStreamTests = in_both_dialects(Sending)
+
+
+class NodePacingTests(TransferCase):
+    network = (("bulk", False),)
+
+    async def test_all_transfers_together_stay_within_what_a_node_broker_queues(self):
+        write_tree(self.source, {f"many/{number}": b"x" for number in range(100)})
+        unstick, write, channel = threading.Event(), Staging.write, self.laptop._transfers._shop.channel
+        self.addCleanup(unstick.set)
+        self.patch(Staging, "write", lambda *args: unstick.wait() and write(*args))
+        for _ in range(4):
+            await self.reaches(self.laptop, await self.send("many"), "running")
+        self.desk._transfers._shop.channel.serve("fetch", Fetch, lambda *_: Deferred())
+        for _ in range(20):
+            await self.laptop.fetch_files(self.laptop.console, "desk/console", ["anything"])
+        self.assertEqual(len(channel._open), 64)
 
 
 class BoundsTests(TransferCase):
@@ -167,6 +192,18 @@ class BoundsTests(TransferCase):
             file.truncate(free * 2 // 3)
         await self.reaches(self.desk, await self.send("sparse"), "running")
         await self.fails(await self.send("sparse"), "insufficient free disk space")
+
+    async def test_a_transfer_that_no_longer_fits_fails_alone(self):
+        space, free = Space(self.source), shutil.disk_usage(self.source).free
+        space.reserved |= {"elder": free // 2, "newcomer": 2 * free}
+        space.require(0, "elder")
+        self.assertRaises(Fault, space.require, 0, "newcomer")
+
+    async def test_a_page_of_wide_characters_fits_in_a_record(self):
+        paths = ["🙂" * 500] * 5000
+        pages = [encode({"paths": paths[start:end]})[0] for start, end in _pages(paths)]
+        self.assertLess(max(map(len, pages)), limits.RECORD_BYTES * 3 // 4)
+        self.assertEqual(sum(page.decode().count("🙂") for page in pages), 500 * 5000)
 
     async def test_history_is_readable_with_networking_off(self):
         id = await self.send()
