@@ -82,7 +82,7 @@ def transfers(cli: Invocation) -> None:
     heading_and_rows = formats.table(("ID", "PEER", "STATUS", "SIZE", "UPDATED"), map(_row, history["transfers"]))
     lines = heading_and_rows[:1] or ["No transfers yet."]
     for progress, row in zip(history["transfers"], heading_and_rows[1:], strict=True):
-        detail = progress.get("error") or progress.get("waitingFor") or progress.get("inbox")
+        detail = _detail(progress)
         lines += [row, f"  {one_line(detail)}"] if detail else [row]
     cli.report(history, *lines)
 
@@ -120,6 +120,11 @@ def _amount(progress: Document) -> str:
 def _left_out(progress: Document) -> list[str]:
     skipped = [f"  {one_line(entry)}" for entry in progress.get("skipped", ())]
     return ["Left out:", *skipped] if skipped else []
+
+
+def _detail(progress: Document) -> str | None:
+    waiting = progress.get("waitingFor") and f"Waiting for {progress['waitingFor']}."
+    return progress.get("error") or waiting or progress.get("inbox")
 
 
 def _row(progress: Document) -> tuple[str, ...]:

@@ -134,6 +134,7 @@ class InterruptionTests(CommandCase):
         eventually(lambda: len(laptop.call("transfers")["transfers"]) == 2)
         desk.kill()
         self.assertIn("waiting for", waiting.stderr.readline())
+        self.assertIn("\n  Waiting for ", self.output_of(laptop, "transfers"))
         laptop.kill()
         self.assertIn("Paused: waiting for the broker to start again.\n", waiting.stderr)
         desk.start()
