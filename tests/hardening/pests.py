@@ -164,19 +164,8 @@ def _hung_up_on(siege, times, outpouring, deaf=False):
     return f"{times} links, each cut off"
 
 
+# `echoes_never_read` is not here, since it takes seconds at any scale.
 FLOODS = [
-    *(endless_line, deep_json, tiny_arrays, snapshots, reconnects),
-    *(
-        echoes,
-        echoes_never_read,
-        sends,
-        long_sends,
-        receipts,
-        bundles,
-        offers,
-        manifest_pages,
-        chunks,
-        bulk_frames,
-        cancels,
-    ),
+    *(endless_line, deep_json, tiny_arrays, snapshots, reconnects, echoes, sends, long_sends, receipts),
+    *(bundles, offers, manifest_pages, chunks, bulk_frames, cancels),
 ]

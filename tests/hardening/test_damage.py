@@ -134,18 +134,18 @@ class TransferTests(DamageCase):
     async def setUp(self):
         await super().setUp()
         self.offer, self.chunk, *self.ending = scripts.stream(self.node)
-        self.id = (await self.ask(self.offer))["id"]
+        self.transfer_id = (await self.ask(self.offer))["id"]
         await self.ask(self.chunk)
         await self.desk.stop()
-        self.state = self.desk.home.transfers / f"{self.id}.json"
-        self.folder = self.desk.home.transfers / self.id
+        self.state = self.desk.home.transfers / f"{self.transfer_id}.json"
+        self.folder = self.desk.home.transfers / self.transfer_id
 
     async def check_state(self, content, words):
         await self.restart_with(self.state, content)
         await self.assert_reported(self.state, words)
         await self.assert_files_arrive()
         self.assertEqual((await self.ask(self.offer))["error"], "transfer failed")
-        await self.ask(scripts.file_request(self.id, "cancel"))
+        await self.ask(scripts.file_request(self.transfer_id, "cancel"))
         self.clock.advance(1)
         await self.desk.clean(older_than_days=0, inbox=True, apply=True)
         await self.assert_untouched(self.state, content)
@@ -169,7 +169,7 @@ class TransferTests(DamageCase):
         await self.restart_with(path, content)
         await self.assert_files_arrive()
         self.assertNotIn(str(self.folder), (await self.ask(self.offer))["error"])
-        progress = await self.desk.transfer(self.id)
+        progress = await self.desk.transfer(self.transfer_id)
         self.assertEqual(progress["status"], "failed")
         self.assertIn(f"{path} is missing or damaged", progress["error"])
         await self.assert_untouched(path, content)
@@ -180,7 +180,7 @@ class TransferTests(DamageCase):
         self.assertEqual((await self.ask(self.offer))["data"]["offsets"], [0, 0])
         for step in [self.chunk, *self.ending]:
             await self.ask(step)
-        self.assertEqual((self.desk.home.inbox / self.id / "top/a").read_bytes(), scripts.CONTENT)
+        self.assertEqual((self.desk.home.inbox / self.transfer_id / "top/a").read_bytes(), scripts.CONTENT)
 
 
 class NodeHomeTests(DamageCase):

@@ -12,7 +12,7 @@ SCALE = 50
 
 def run():
     failed = []
-    for flood in [*strangers.FLOODS, strangers.datagrams, *pests.FLOODS]:
+    for flood in [*strangers.FLOODS, strangers.datagrams, pests.echoes_never_read, *pests.FLOODS]:
         try:
             with Scene() as scene:
                 siege = Siege(scene, Host(scene) if flood is strangers.datagrams else None)
