@@ -12,7 +12,7 @@ from twisted.internet.defer import DeferredLock
 from twisted.logger import Logger
 
 from agentbridge import __version__, config, limits
-from agentbridge.errors import BridgeError, NotFound
+from agentbridge.errors import BridgeError, InvalidInput, NotFound
 from agentbridge.home import Home
 from agentbridge.mail.database import Database
 from agentbridge.mail.office import PostOffice
@@ -28,8 +28,7 @@ from agentbridge.wire.schema import Document, Items, Label, Text, Whole
 F = TypeVar("F", bound=Callable[..., Any])
 Agent = Literal["claude", "codex", "opencode", "other"]
 Activity = Literal["busy", "idle"]
-LocalPath = Annotated[str, Text(1, 4096, verbatim=True)]
-Paths = Annotated[list[LocalPath], Items(1, limits.STREAM_ENTRIES)]
+Paths = Annotated[list[Annotated[str, Text(0, 4096, verbatim=True)]], Items(0, limits.STREAM_ENTRIES)]
 Count = Annotated[int, Whole(1)]
 
 OPERATIONS: dict[str, Callable[..., Any]] = {}
@@ -273,18 +272,18 @@ class Broker:
         caller: Session,
         to: str,
         paths: Paths,
-        cwd: LocalPath,
+        cwd: Annotated[str, Text(1, 4096, verbatim=True)],
         exclude: list[str] | None = None,
         gitignore: bool = False,
         skip_unsafe: bool = False,
     ) -> Document:
         """What `skip_unsafe` left out is listed as `skipped: [text]`, here or in the transfer's progress."""
-        selection = Selection.of(paths, cwd, exclude or [], gitignore, skip_unsafe)
+        selection = Selection.of(_named(paths), cwd, exclude or [], gitignore, skip_unsafe)
         return await self._transfers.send(caller, to, selection)
 
     @operation
     async def fetch_files(self, caller: Session, source: str, paths: Paths) -> Document:
-        return await self._transfers.fetch(caller, source, paths)
+        return await self._transfers.fetch(caller, source, _named(paths))
 
     @operation
     async def transfers(self) -> Document:
@@ -323,3 +322,9 @@ class Broker:
     def _problems(self) -> list[str]:
         problems = [self._config_problem, self._database.problem, self._node.problem, self.dashboard_problem]
         return [problem for problem in [*problems, *self._transfers.history.problems] if problem]
+
+
+def _named(paths: list[str]) -> list[str]:
+    if not paths or "" in paths:
+        raise InvalidInput("A path is empty or missing. Name a file or a folder; . is the current one.")
+    return paths

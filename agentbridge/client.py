@@ -147,7 +147,7 @@ class Client:
         return self.call(
             "send_files",
             to=to,
-            paths=[os.path.expanduser(path) for path in _paths(paths)],
+            paths=[os.path.expanduser(path) for path in _listed(paths)],
             cwd=os.path.realpath(cwd or self._folder),
             exclude=_listed(exclude),
             gitignore=gitignore,
@@ -155,7 +155,7 @@ class Client:
         )
 
     def fetch_files(self, source: str, paths: str | Iterable[str]) -> Document:
-        return self.call("fetch_files", source=source, paths=_paths(paths))
+        return self.call("fetch_files", source=source, paths=_listed(paths))
 
     def transfer(self, id: str, *, wait: float = 0) -> Document:
         """A transfer's progress, as soon as it has ended or `wait` seconds have passed."""
@@ -224,13 +224,6 @@ class Client:
 def _listed(paths: StrPath | Iterable[StrPath]) -> list[str]:
     """A lone string is one path: taken letter by letter, it would include the root folder."""
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-
-
-def _paths(given: StrPath | Iterable[StrPath]) -> list[str]:
-    paths = _listed(given)
-    if not paths or "" in paths:
-        raise errors.InvalidInput("A path is empty or missing. Name a file or a folder; . is the current one.")
-    return paths
 
 
 def _encode(request: Document) -> bytes:

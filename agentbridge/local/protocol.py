@@ -1,12 +1,10 @@
 """The broker's end of one local connection: lines of JSON, after each side has proved that it knows the token."""
 
-import json
 import secrets
 from collections.abc import Callable
 from typing import Any
 
 import attrs
-import orjson
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.interfaces import IPushProducer
 from twisted.internet.protocol import Protocol, connectionDone
@@ -20,7 +18,7 @@ from agentbridge.errors import BridgeError, InvalidInput, ProtocolError
 from agentbridge.local.arguments import check_arguments
 from agentbridge.runtime import spawn
 from agentbridge.text import printable
-from agentbridge.wire.framing import Deframer, Frame
+from agentbridge.wire.framing import Deframer, Frame, encode_line
 from agentbridge.wire.schema import Document, structure
 
 _GREETING_BYTES = 4096
@@ -196,7 +194,7 @@ class LocalProtocol(Protocol):
     def _write(self, document: Document) -> None:
         if not self.connected:
             return
-        line = _encode(document)
+        line = encode_line(document)
         if self._unread_bytes is not None:
             self._unread_bytes += len(line)
             if self._unread_bytes > _UNREAD_BYTES:
@@ -204,12 +202,3 @@ class LocalProtocol(Protocol):
                 self.abort()
                 return
         self.transport.write(line)
-
-
-def _encode(document: Document) -> bytes:
-    try:
-        # orjson's result keeps kilobytes of spare room, which adding the line end leaves behind.
-        return orjson.dumps(document) + b"\n"
-    except orjson.JSONEncodeError:
-        # A path that is not UTF-8 holds lone surrogates, which only the standard encoder writes.
-        return json.dumps(document).encode() + b"\n"

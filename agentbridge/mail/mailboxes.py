@@ -59,7 +59,10 @@ class Mailboxes:
             wake=send.wake,
             body=message.body,
         )
-        self.announce(await self._database.run(store.receive, letter))
+        storing = self._database.run(store.receive, letter)
+        # A reader who looks now shares the commit, and so gets the message without another turn of the database.
+        self._arrivals.fire(letter.recipient, True)
+        self.announce(await storing)
         return {"delivered": message.recipient in self._presence.sessions}
 
     async def give_receipt(self, link: Link, asked: Receipt) -> Document:

@@ -155,7 +155,7 @@ class PostOffice:
             return f"{target.pc.name} did not answer in time, so it may not have arrived."
         if target.pc.id in self._node.switchboard.links:
             return f"{target.pc.name} has not answered yet. It is sent again until it does."
-        return f"{target.pc.name} is not connected. It goes out as soon as it is."
+        return f"{target.pc.name} is not connected. The message goes out when it reconnects."
 
 
 def _check(body: str, conversation: str) -> None:

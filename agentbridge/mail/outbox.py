@@ -143,10 +143,11 @@ class _Lane:
         self._more |= more
         if self._stalled or self._link.ended:
             return
-        while self._ready and not self._stalled and self._roster.pin(self._link, self._ready[0].sender):
+        while self._may_send() and self._roster.pin(self._link, self._ready[0].sender):
             letter = self._ready.popleft()
             self._link.request(self._record(letter), self._patience).addBoth(self._answered, letter)
-        most = limits.MAIL_IN_FLIGHT - self._held
+        # Twice what may be in flight, so that an answer lets the next message go without waiting for a commit.
+        most = 2 * limits.MAIL_IN_FLIGHT - self._held
         characters = limits.MAIL_CHARACTERS_IN_FLIGHT - self._held_characters
         if self._more and not self._claiming and most > 0 and characters > 0:
             self._more, self._claiming = False, True
@@ -165,6 +166,9 @@ class _Lane:
         elif not (self._held or self._stalled or self._claiming):
             self._patience = limits.RESULT_SECONDS
         self.advance()
+
+    def _may_send(self) -> bool:
+        return bool(self._ready) and not self._stalled and self._held - len(self._ready) < limits.MAIL_IN_FLIGHT
 
     def _claimed(self, letters: list[Letter], most: int, characters: int) -> None:
         size = sum(len(letter.body) for letter in letters)

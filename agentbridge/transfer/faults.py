@@ -37,6 +37,12 @@ def as_fault(error: Exception) -> Fault:
     return Fault("the other PC could not go on; see `agent-bridge transfers` there", local)
 
 
+def require_within_limit(size: int, most: int) -> None:
+    if size > most:
+        local = f"That is {size:,} bytes, and this PC moves at most {most:,} at a time."
+        raise Fault(refusals.TOO_LARGE, f"{local} {_ADVICE[refusals.TOO_LARGE]}")
+
+
 def reported_by(peer: str, text: str) -> Fault:
     """For the words that another PC refused or gave up with."""
     pc = peer.partition("/")[0]

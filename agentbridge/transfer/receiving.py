@@ -16,7 +16,7 @@ from agentbridge.system.folders import LONGEST_PATH_BYTES
 from agentbridge.transfer.channel import Call, Reply
 from agentbridge.transfer.consumer import Consumer
 from agentbridge.transfer.digests import Tally
-from agentbridge.transfer.faults import Fault, as_fault, is_fatal
+from agentbridge.transfer.faults import Fault, as_fault, is_fatal, require_within_limit
 from agentbridge.transfer.producer import Resume
 from agentbridge.transfer.record import Transfer, same_peer
 from agentbridge.transfer.space import ENTRY_BYTES
@@ -160,8 +160,7 @@ class Receiving:
     def _inspect(self, transfer: Transfer, manifest: Manifest, bounds: Bounds) -> None:
         """Blocks."""
         shop = self._shop
-        if manifest.bytes > shop.node.settings.max_transfer_bytes:
-            raise Refusal(refusals.TOO_LARGE)
+        require_within_limit(manifest.bytes, shop.node.settings.max_transfer_bytes)
         if transfer.listed:
             if shop.history.read_survey(transfer).manifest != manifest:
                 raise Refusal(refusals.MANIFEST_CHANGED)

@@ -11,7 +11,7 @@ from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
 from agentbridge.transfer.bulk import BulkDialect
 from agentbridge.transfer.bundles import Bundles
-from agentbridge.transfer.faults import Fault
+from agentbridge.transfer.faults import require_within_limit
 from agentbridge.transfer.outlet import Outlet
 from agentbridge.transfer.producer import Producer, Reader
 from agentbridge.transfer.record import Transfer, same_peer
@@ -98,9 +98,7 @@ class Sending:
         shop, ledger = self._shop, self._shop.ledger
         found = await self._list(transfer)
         self._require_allowed(transfer)
-        if transfer.total_bytes > (most := shop.node.settings.max_transfer_bytes):
-            local = f"That is {transfer.total_bytes:,} bytes, and this PC sends at most {most:,} at a time."
-            raise Fault(refusals.TOO_LARGE, f"{local} Raise network.maxTransferBytes on both PCs, or send less.")
+        require_within_limit(transfer.total_bytes, shop.node.settings.max_transfer_bytes)
         sender = self._sender(transfer)
         if sender is None:
             raise Refusal(refusals.SENDER_OFFLINE)

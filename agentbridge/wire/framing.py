@@ -30,10 +30,18 @@ class Frame(NamedTuple):
 def encode(record: Document, attachment: Sequence[Bytes] = ()) -> list[Bytes]:
     """The parts to write, one after the other."""
     if not attachment:
-        # Adding makes a tight copy. orjson's own result holds 4 KiB however short it is, and records may queue.
-        return [orjson.dumps(record) + b"\n"]
+        return [encode_line(record)]
     text = orjson.dumps(record)
     return [_HEADER.pack(len(text), sum(map(len, attachment))) + text, *attachment]
+
+
+def encode_line(record: Document) -> bytes:
+    try:
+        # orjson's result holds 4 KiB however short it is, and records may queue. Adding makes a tight copy.
+        return orjson.dumps(record) + b"\n"
+    except orjson.JSONEncodeError:
+        # A path that is not UTF-8 holds lone surrogates, which only the standard encoder writes.
+        return json.dumps(record).encode() + b"\n"
 
 
 def parse(text: Bytes) -> Document:

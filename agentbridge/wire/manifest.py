@@ -55,7 +55,7 @@ class Manifest:
     def check(self, bounds: Bounds) -> None:
         """Refuse what could not be published, whole, on any system."""
         folders = {"", *(path for path, size in zip(self.paths, self.sizes, strict=True) if size == FOLDER)}
-        if self.components > bounds.components or len(set(map(alias, self.paths))) < len(self.paths):
+        if self.components > bounds.components:
             raise Refusal(refusals.UNSAFE_PATH)
         for path in self.paths:
             parent, _, name = path.rpartition("/")
@@ -63,6 +63,9 @@ class Manifest:
                 raise Refusal(refusals.UNSAFE_PATH)
             if parent not in folders:
                 raise Refusal(refusals.MISSING_PARENT)
+        # Last, since normalising is slow on names that are too long.
+        if len(set(map(alias, self.paths))) < len(self.paths):
+            raise Refusal(refusals.UNSAFE_PATH)
 
 
 def name_fault(name: str) -> str | None:

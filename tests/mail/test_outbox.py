@@ -36,7 +36,7 @@ class QueueTests(AwayCase):
                 sent = await sending
             self.laptop.leave(writer)
         self.assertEqual(sent["state"], "queued")
-        self.assertEqual(sent["note"], "desk is not connected. It goes out as soon as it is.")
+        self.assertEqual(sent["note"], "desk is not connected. The message goes out when it reconnects.")
         await self.laptop.restart()
         await self.come_back()
         mail = await self.desk.mail()

@@ -46,6 +46,10 @@ class Fetch:
         await self.fails(id, "cannot read app/nested/", pc=self.desk)
         self.assertEqual([path for path in files_in(self.inbox(id)) if "nested" in path], [])
 
+    async def test_the_requesters_own_limit_is_not_blamed_on_the_source(self):
+        await self.desk.configure({"maxTransferBytes": 1000})
+        await self.fails(await self.fetch(self.source / "app"), "this PC moves at most 1,000", pc=self.desk)
+
     async def test_it_resumes(self):
         gate = Gate(self)
         id = await self.fetch(self.source / "app")

@@ -75,5 +75,6 @@ class DeframerTests(SynchronousTestCase):
         ):
             self.assertEqual(read(text + b"\n", longest=10**6), ["refused"], text[:20])
 
-    def test_an_escaped_lone_surrogate_is_read(self):
+    def test_a_lone_surrogate_is_read_and_written_escaped(self):
+        self.assertEqual(read(framing.encode_line({"a": "\ud83d"})), [({"a": "\ud83d"}, b"")])
         self.assertEqual(read(b'{"a":"\\ud83d"}\n'), [({"a": "\ud83d"}, b"")])
