@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import gc
 import os
 import sys
 from typing import Any, ClassVar
@@ -82,6 +83,8 @@ class BrokerService(Service):
                 log.error("{problem}", problem=str(error))
             # Last, so that a broker which answers has quite started.
             await self._local.start()
+            # What start-up has loaded stays for good, and searching it for garbage would pause the reactor.
+            gc.freeze()
             log.info("Ready in {home}", home=str(self._home.path))
         except Exception as error:
             if not isinstance(error, BridgeError):

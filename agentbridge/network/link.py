@@ -117,6 +117,7 @@ class Link(SecureProtocol):
 
     def tick(self) -> None:
         """Ticks are counted, not seconds, so that a PC which wakes from sleep gives its links time to answer."""
+        self._deframer.free_memory()
         if not self.hello.echo:
             self.send({"type": "peers", "peers": self._advertised})
             return

@@ -101,8 +101,8 @@ def sync(files: Collection[StrPath], folders: Collection[StrPath]) -> None:
         _flush_path(next(iter(files or folders)), os.O_RDONLY, _empty_drive_cache)
 
 
-def start_write_back(descriptor: int, offset: int, length: int) -> None:
-    """Get the disk going on what was just written, so that the sync that follows is short."""
+def drop_from_cache(descriptor: int, offset: int, length: int) -> None:
+    """What is already on disk is forgotten. What is not starts on its way there, which keeps the next sync short."""
     if sys.platform == "linux":
         os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
 

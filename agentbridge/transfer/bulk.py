@@ -29,8 +29,8 @@ _SMALLEST_WINDOW = 512 * limits.KIB
 _FIRST_WINDOW = 2 * limits.MIB
 _LARGEST_WINDOW = 24 * limits.MIB
 _LARGEST_FRAME = limits.MIB
-# How much longer than its best an answer may take before the window shrinks. Mail waits about this long too.
-_QUEUEING_SECONDS = 0.08
+# The window shrinks once an answer takes this much longer than twice its best. Mail waits as long as answers do.
+_QUEUEING_SECONDS = 0.008
 # What a file costs the receiver in memory, whatever its size.
 _FILE_BYTES = 256
 
@@ -136,7 +136,7 @@ class _TimedWindow:
 
     @property
     def appetite(self) -> int:
-        return min(max(self._size // 8, limits.CHUNK_BYTES), _LARGEST_FRAME)
+        return min(max(self._size // 4, limits.CHUNK_BYTES), _LARGEST_FRAME)
 
     def admit(self, parcel: Parcel) -> Release | None:
         if self._open >= self._size:
@@ -151,7 +151,7 @@ class _TimedWindow:
             # A slow disk is no reason to send less: it needs more at a time, to share each sync.
             took = max(0, self._clock.seconds() - sent - answer.held_ms / 1000)
             self._quickest = min(self._quickest, took)
-            change = cost if took < self._quickest + _QUEUEING_SECONDS else -cost // 2
+            change = cost if took < 2 * self._quickest + _QUEUEING_SECONDS else -cost // 2
             self._size = min(max(self._size + change, _SMALLEST_WINDOW), _LARGEST_WINDOW)
 
         return release

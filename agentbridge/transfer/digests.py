@@ -9,8 +9,6 @@ from agentbridge.wire.framing import Bytes
 
 
 class Tally(Protocol):
-    def __init__(self, *, parallel: bool = False) -> None: ...
-
     def add(self, data: Bytes) -> None: ...
 
     def mark(self, chunk: Bytes) -> bytes:
@@ -22,7 +20,7 @@ class Tally(Protocol):
 class Sha256Tally:
     """A mark is the digest of the chunk alone."""
 
-    def __init__(self, *, parallel: bool = False) -> None:
+    def __init__(self) -> None:
         self._whole = hashlib.sha256()
 
     def add(self, data: Bytes) -> None:
@@ -39,8 +37,8 @@ class Sha256Tally:
 class Blake3Tally:
     """A mark is the digest of the file so far, so one pass over the content gives every mark and the seal."""
 
-    def __init__(self, *, parallel: bool = False) -> None:
-        self._whole = blake3(max_threads=blake3.AUTO if parallel else 1)
+    def __init__(self) -> None:
+        self._whole = blake3()
 
     def add(self, data: Bytes) -> None:
         self._whole.update(data)

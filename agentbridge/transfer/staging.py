@@ -2,7 +2,7 @@
 
 A file grows as `<index>.part` beside the journal. A batch of pieces then goes through these steps, in this order:
 
-    write -> journal the chunks -> sync -> verify from disk -> link into the inbox -> journal that -> sync -> unlink
+    write -> journal the chunks -> sync -> read back -> link into the inbox -> journal that -> sync -> unlink
 
 Only then is it acknowledged. Whichever step a crash interrupts, the disk says what happened to each file:
 
@@ -19,17 +19,17 @@ from typing import NamedTuple
 
 from agentbridge import limits
 from agentbridge.system import files
-from agentbridge.system.folders import Folders, Place, open_to_read
+from agentbridge.system.folders import Folders
 from agentbridge.transfer import journal
 from agentbridge.transfer.digests import Tally
 from agentbridge.transfer.faults import Fault
 from agentbridge.transfer.producer import Resume
+from agentbridge.transfer.readback import ReadBack
 from agentbridge.wire import refusals
 from agentbridge.wire.manifest import FOLDER, Manifest
 from agentbridge.wire.pieces import Piece
 
 _PART = re.compile(r"(0|[1-9][0-9]*)\.part")
-_VERIFY_BYTES = 2 * limits.MIB
 
 
 class Written(NamedTuple):
@@ -54,6 +54,11 @@ class Staging:
         self._journal = os.path.join(folder, "journal")
         self._destination = str(destination)
         self._tally = tally
+        # For each unfinished file: how far it has been read back, and its time after our last write.
+        self._read_backs: dict[int, ReadBack] = {}
+        self._times: dict[int, int] = {}
+        # Files that were found damaged, or written to by something else. These are read back again from their start.
+        self._disturbed: set[int] = set()
 
     def recover(self) -> Resume:
         """Make the folders, and find out what is safely here. This is how a new transfer starts, too."""
@@ -99,6 +104,8 @@ class Staging:
             journal.append(self._journal, marks)
         begun = any(each.end <= limits.CHUNK_BYTES for each in written)
         files.sync([*parts, self._journal] if marks else parts, [self.folder] if begun else [])
+        for entry, end in {entry: end for entry, end, _ in marks}.items():
+            self._read_backs.setdefault(entry, ReadBack(self._tally())).advance((None, self._part(entry)), end)
         if not seals:
             return
         touched: set[str] = set()
@@ -115,16 +122,23 @@ class Staging:
         entry, start = run[0].entry, run[0].offset
         descriptor = files.open_private(self._part(entry), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         try:
+            if entry in self._times and self._times.pop(entry) != os.fstat(descriptor).st_mtime_ns:
+                self._disturbed.add(entry)
             length = sum([files.write_all(descriptor, piece.data) for piece in run])
             if length >= limits.CHUNK_BYTES:
-                files.start_write_back(descriptor, start, length)
+                files.drop_from_cache(descriptor, start, length)
+            if not run[-1].seal:
+                self._times[entry] = os.fstat(descriptor).st_mtime_ns
         finally:
             os.close(descriptor)
         return [Written(entry, offset + len(data), mark, seal) for _, offset, data, mark, seal in run]
 
     def _publish(self, folders: Folders, entry: int, seal: bytes, touched: set[str]) -> None:
         part, size = self._part(entry), self.manifest.sizes[entry]
-        if self._digest((None, part), size) != seal:
+        read_back = self._read_backs.pop(entry, None)
+        if read_back is None or entry in self._disturbed:
+            read_back = ReadBack(self._tally())
+        if read_back.finish((None, part), size) != seal:
             local = f"{self.manifest.paths[entry]} did not match its checksum on disk. Have it sent again."
             raise Fault(refusals.BAD_FILE, local)
         folder, name = self._target(entry)
@@ -135,23 +149,9 @@ class Staging:
             os.link(part, place[1], dst_dir_fd=place[0])
         except FileExistsError:
             # It is ours if only its journal record was lost.
-            if self._digest(place, size) != seal:
+            if ReadBack(self._tally()).finish(place, size) != seal:
                 local = f"Another file is in the way of {folder}/{name}. Have it sent again."
                 raise Fault(refusals.DESTINATION_EXISTS, local) from None
-
-    def _digest(self, place: Place, size: int) -> bytes:
-        tally = self._tally(parallel=size > _VERIFY_BYTES)
-        descriptor = open_to_read(place)
-        try:
-            # One byte more than is due shows a file that is too long, with no further call.
-            while size >= 0:
-                wanted = min(size + 1, _VERIFY_BYTES)
-                data = os.read(descriptor, wanted)
-                tally.add(data)
-                size = size - wanted if len(data) == wanted else -1
-        finally:
-            os.close(descriptor)
-        return tally.digest()
 
     def _is_whole_and_shared(self, entry: int) -> bool:
         facts = os.lstat(self._part(entry))
@@ -165,13 +165,16 @@ class Staging:
 
     def _recheck(self, entry: int, marks: dict[int, bytes]) -> int:
         """Cut a part back to the last chunk that matches the journal."""
-        tally, good = self._tally(), 0
+        tally, good, size = self._tally(), 0, self.manifest.sizes[entry]
         with open(self._part(entry), "r+b", opener=files.open_private) as file:
-            while chunk := file.read(min(limits.CHUNK_BYTES, self.manifest.sizes[entry] - good)):
-                if marks.get(good + len(chunk)) != tally.mark(chunk):
+            while good < (end := min(good + limits.CHUNK_BYTES, size)) and end in marks:
+                if marks[end] != tally.mark(file.read(end - good)):
+                    self._disturbed.add(entry)
                     break
-                good += len(chunk)
+                good = end
             file.truncate(good)
+        self._read_backs[entry] = ReadBack(tally, good)
+        self._times[entry] = os.stat(self._part(entry)).st_mtime_ns
         return good
 
     def _make_folders(self) -> set[str]:

@@ -19,6 +19,7 @@ from agentbridge.wire.schema import Document
 Bytes = bytes | bytearray | memoryview
 
 _HEADER = struct.Struct("!xII")
+_BUFFERS_KEPT = 12
 
 
 class Frame(NamedTuple):
@@ -77,6 +78,11 @@ class Deframer:
         # The binary frame that is arriving: the length of its record, its memory, and the part still to be filled.
         self._record_length = 0
         self._frame = self._unfilled = memoryview(b"")
+        self._memory: list[bytearray] = []
+
+    def free_memory(self) -> None:
+        """Call this now and then, so that an idle link holds none."""
+        self._memory.clear()
 
     def feed(self, data: Bytes) -> None:
         if not self._unfilled:
@@ -104,11 +110,19 @@ class Deframer:
         self._record_length, attached = _HEADER.unpack_from(self._buffer)
         if not self._record_length or self._record_length + attached > self.longest:
             raise ProtocolError("a frame has a bad length")
-        self._frame = memoryview(bytearray(self._record_length + attached))
+        self._frame = self._lend(self._record_length + attached)
         arrived = min(len(self._buffer) - _HEADER.size, len(self._frame))
         self._frame[:arrived] = memoryview(self._buffer)[_HEADER.size : _HEADER.size + arrived]
         self._unfilled = self._frame[arrived:]
         del self._buffer[: _HEADER.size + arrived]
+
+    def _lend(self, size: int) -> memoryview:
+        """Fresh memory must be mapped and cleared, which costs more than decrypting what goes in it."""
+        buffer = next((each for each in self._memory if len(each) >= size and not _is_viewed(each)), None)
+        if buffer is None:
+            buffer = bytearray(size)
+            self._memory = [buffer, *self._memory[: _BUFFERS_KEPT - 1]]
+        return memoryview(buffer)[:size]
 
     def _next_line(self) -> Frame | None:
         end = self._buffer.find(b"\n", self._searched)
@@ -121,3 +135,12 @@ class Deframer:
         del self._buffer[: end + 1]
         self._searched = 0
         return Frame(parse(line), memoryview(b""), end)
+
+
+def _is_viewed(buffer: bytearray) -> bool:
+    """Python refuses to resize a buffer while any view of it is alive."""
+    try:
+        buffer.append(buffer.pop())
+    except BufferError:
+        return True
+    return False

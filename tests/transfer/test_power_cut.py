@@ -13,6 +13,7 @@ from agentbridge.system import files
 from agentbridge.transfer import journal
 from agentbridge.transfer.digests import Blake3Tally, Sha256Tally
 from agentbridge.transfer.producer import Reader, Resume
+from agentbridge.transfer.readback import ReadBack
 from agentbridge.transfer.selection import Selection
 from agentbridge.transfer.staging import Staging
 from agentbridge.transfer.survey import survey
@@ -20,7 +21,7 @@ from tests.support.processes import scratch_folder
 from tests.transfer.support import noise, read_tree, write_tree
 
 TREE = {"app": None, "app/a": b"a", "app/b": noise(2 * CHUNK_BYTES + 9), "app/c": None, "app/d": None, "app/d/e": b""}
-STEPS = [(files, "write_all"), (journal, "append"), (Staging, "_digest"), (os, "link"), (os, "unlink"), (os, "mkdir")]
+STEPS = [(files, "write_all"), (journal, "append"), (ReadBack, "advance"), (os, "link"), (os, "unlink"), (os, "mkdir")]
 
 
 class PowerCut(BaseException):
