@@ -24,7 +24,7 @@ from agentbridge.logs import RotatedLog
 from agentbridge.runtime import Runtime
 from agentbridge.system.files import make_private_folder
 
-# Two for each active transfer, one for SQLite, and some to spare so that mail never waits for a free one.
+# Two for each active transfer and each bundle, and some to spare for saving keys and state.
 _THREADS = 16
 # macOS allows 256 unless asked, which a full house of sessions, or idle strangers, would use up.
 _DESCRIPTORS = 4096

@@ -202,3 +202,6 @@ class LocalProtocol(Protocol):
                 self.abort()
                 return
         self.transport.write(line)
+        # A lone answer goes now, ahead of whatever else this turn has to send. A burst is left to be gathered.
+        if self._open_requests <= 1:
+            self.transport.doWrite()

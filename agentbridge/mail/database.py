@@ -1,9 +1,12 @@
 """SQLite off the reactor. Whatever has queued up is one transaction, and nobody hears of it before the commit."""
 
+import contextlib
 import os
 import sqlite3
+import threading
 from collections.abc import Callable
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from twisted.internet.defer import Deferred, fail
@@ -16,6 +19,9 @@ from agentbridge.runtime import Runtime
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# Keeps a commit from being put off for as long as jobs keep coming.
+_JOBS_IN_A_COMMIT = 256
+
 
 class _Job(NamedTuple):
     work: Callable[[sqlite3.Connection], object]
@@ -27,56 +33,45 @@ class Database:
         self.problem: str | None = None
         self._path = path
         self._runtime = runtime
-        self._connection: sqlite3.Connection | None = None
-        self._queued: list[_Job] = []
-        self._busy = False
+        # Its own thread, since going through the pool would take longer than most commits. None tells it to end.
+        self._thread: threading.Thread | None = None
+        self._queued: SimpleQueue[_Job | None] = SimpleQueue()
 
     async def open(self) -> None:
         try:
-            self._connection = await self._runtime.in_thread(self._connect)
+            connection = await self._runtime.in_thread(self._connect)
         except BridgeError as error:
             self.problem = str(error)
         except (sqlite3.Error, OSError) as error:
             self.problem = self._explain(error)
+        else:
+            self._thread = threading.Thread(target=self._serve, args=[connection], name="sqlite", daemon=True)
+            self._thread.start()
 
     async def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            await self._enqueue(connection, lambda _: None).addErrback(lambda failure: failure.trap(BridgeError))
-            await self._runtime.in_thread(connection.close)
+        thread, self._thread = self._thread, None
+        if thread is not None:
+            self._queued.put(None)
+            await self._runtime.in_thread(thread.join)
 
     def run(self, work: Callable[Concatenate[sqlite3.Connection, P], T], *args: P.args, **kw: P.kwargs) -> Deferred[T]:
         """Jobs run and finish in the order given. One may raise `BridgeError`, but only before it writes."""
-        if self._connection is None or self.problem:
+        if self._thread is None or self.problem:
             return fail(BridgeError(self.problem or "The broker is stopping."))
-        return self._enqueue(self._connection, lambda connection: work(connection, *args, **kw))
-
-    def _enqueue(self, connection: sqlite3.Connection, work: Callable[[sqlite3.Connection], T]) -> Deferred[T]:
         done: Deferred[T] = Deferred()
-        self._queued.append(_Job(work, done))
-        if not self._busy:
-            self._busy = True
-            # At the end of this turn, so that all that the turn asks for shares a commit.
-            self._runtime.reactor.callLater(0, self._dispatch, connection)
+        self._queued.put(_Job(lambda connection: work(connection, *args, **kw), done))
         return done
 
-    def _dispatch(self, connection: sqlite3.Connection) -> None:
-        jobs, self._queued = self._queued, []
-        self._busy = bool(jobs)
-        if jobs:
-            self._runtime.in_thread(self._transact, connection, jobs).addCallback(self._report, connection, jobs)
-
-    def _report(self, outcomes: list[object], connection: sqlite3.Connection, jobs: list[_Job]) -> None:
-        for job, outcome in zip(jobs, outcomes, strict=True):
-            if isinstance(outcome, Exception):
-                job.done.errback(Failure(outcome))
-            else:
-                job.done.callback(outcome)
-        self._dispatch(connection)
+    def _serve(self, connection: sqlite3.Connection) -> None:
+        with contextlib.closing(connection):
+            while job := self._queued.get():
+                jobs = [job]
+                self._runtime.reactor.callFromThread(_report, jobs, self._transact(connection, jobs))
 
     def _transact(self, connection: sqlite3.Connection, jobs: list[_Job]) -> list[object]:
+        """`jobs` grows by those that are queued before the commit."""
         if self.problem:
-            return [BridgeError(self.problem) for _ in jobs]
+            return [BridgeError(self.problem)]
         outcomes: list[object] = []
         try:
             with connection:
@@ -85,6 +80,11 @@ class Database:
                         outcomes.append(job.work(connection))
                     except BridgeError as error:
                         outcomes.append(error)
+                    if len(jobs) < _JOBS_IN_A_COMMIT and not self._queued.empty():
+                        if following := self._queued.get():
+                            jobs.append(following)
+                        else:
+                            self._queued.put(None)
         except sqlite3.Error as error:
             if _is_damage(error):
                 # Writing on would spread it, and would acknowledge mail that may never be read back.
@@ -117,6 +117,14 @@ class Database:
                 "from a backup, or move it away to start with no mail."
             )
         return f"Cannot use {self._path}: {error}. Check the disk's free space and the file's permissions."
+
+
+def _report(jobs: list[_Job], outcomes: list[object]) -> None:
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        if isinstance(outcome, Exception):
+            job.done.errback(Failure(outcome))
+        else:
+            job.done.callback(outcome)
 
 
 def _is_damage(error: Exception) -> bool:

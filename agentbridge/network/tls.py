@@ -20,8 +20,8 @@ from agentbridge import limits
 from agentbridge.network.psk import Session
 from agentbridge.wire.framing import Bytes
 
-_READ_BYTES = 512 * limits.KIB
-_HANDSHAKE_READ_BYTES = 16 * limits.KIB
+_READ_BYTES = 16 * limits.KIB
+_BULK_READ_BYTES = 512 * limits.KIB
 # More than this goes straight to the socket. Less is gathered by Twisted, so that a burst of records is one call.
 _GATHERED_BYTES = 64 * limits.KIB
 # Mail waits behind whatever the kernel has taken and not sent, so it is given little.
@@ -110,7 +110,7 @@ class SecureProtocol(Protocol):
         if self.ended:
             self.transport.abortConnection()
             return
-        self.transport.bufferSize = _HANDSHAKE_READ_BYTES
+        self.transport.bufferSize = _READ_BYTES
         self.transport.registerProducer(self, False)
         # Some systems refuse options on a socket that the other end has already reset.
         with contextlib.suppress(OSError):
@@ -123,6 +123,8 @@ class SecureProtocol(Protocol):
     def dataReceived(self, data: bytes) -> None:
         if self.ended:
             return
+        # Each read allocates its whole size first, which for a large one takes longer than handling a message.
+        self.transport.bufferSize = _BULK_READ_BYTES if self.key and len(data) >= _READ_BYTES else _READ_BYTES
         self._tls.bio_write(data)
         if self.key is None:
             self._shake_hands()
@@ -173,7 +175,6 @@ class SecureProtocol(Protocol):
         if self.key is None:
             self.close("the TLS handshake did not use the key")
         else:
-            self.transport.bufferSize = _READ_BYTES
             self.transport.SEND_LIMIT = limits.RECORD_BYTES
             self.secured()
 
