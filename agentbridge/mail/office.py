@@ -1,6 +1,5 @@
 """The parts of mail, joined up: sessions come and go here, and new messages start here."""
 
-import uuid
 from collections.abc import Callable
 
 from twisted.internet.defer import DeferredLock
@@ -22,6 +21,7 @@ from agentbridge.mail.tables import HERE, Letter
 from agentbridge.mail.wake import Waker
 from agentbridge.network.node import Node
 from agentbridge.runtime import Runtime, spawn
+from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import Receipt, Send
 from agentbridge.wire.schema import Document, clip, utf16_length
 
@@ -63,7 +63,7 @@ class PostOffice:
         agent_pid: int | None,
         session_id: str | None,
     ) -> Session:
-        id = str(uuid.uuid4())
+        id = new_id()
         if job_of:
             id, name = f"job:{id}", name or f"{agent}-job-{id[:8]}"
         async with self._joining:
@@ -95,7 +95,7 @@ class PostOffice:
             self._node.link_to(target.pc)
         now = self._runtime.now()
         letter = Letter(
-            id=str(uuid.uuid4()),
+            id=new_id(),
             origin=HERE,
             destination=target.pc.id if target.pc else HERE,
             host=target.pc.name if target.pc else None,
@@ -104,7 +104,7 @@ class PostOffice:
             sender_agent=caller.agent,
             address=clip(to.strip(), 4096),
             recipient=target.name,
-            conversation=conversation or ("" if reply_to else str(uuid.uuid4())),
+            conversation=conversation or ("" if reply_to else new_id()),
             reply_to=reply_to or None,
             hop=0,
             created_at=now,

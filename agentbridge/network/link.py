@@ -4,7 +4,6 @@ A link starts closed to traffic. Whoever admits it reads the opening records one
 and calls `open`. Records that arrive meanwhile wait, unread.
 """
 
-import uuid
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ from agentbridge.network.tls import SecureProtocol
 from agentbridge.runtime import spawn
 from agentbridge.wire import framing, refusals
 from agentbridge.wire.framing import Bytes, Frame
+from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import BULK, Hello, Identity, Peer, Request, Result, Sender, Snapshot
 from agentbridge.wire.schema import Document, structure
 
@@ -99,7 +99,7 @@ class Link(SecureProtocol):
         """Fails with the other end's `Refusal`, or with `NoAnswer`."""
         if self.ended or len(self._requests) >= limits.OPEN_REQUESTS:
             return fail(NoAnswer(refusals.LINK_CLOSED if self.ended else refusals.WRITE_LIMIT))
-        rid = str(uuid.uuid4())
+        rid = new_id()
         answer: Deferred[Result] = Deferred()
         self._requests[rid] = answer, self._clock.callLater(seconds, self._time_out, rid)
         self.send({**record, "rid": rid})

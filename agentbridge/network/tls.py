@@ -5,7 +5,6 @@ Twisted's own TLS wrapper moves 16 KiB a call and copies it several times, which
 
 import contextlib
 import socket
-from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -22,7 +21,7 @@ from agentbridge.wire.framing import Bytes
 
 _READ_BYTES = 16 * limits.KIB
 _BULK_READ_BYTES = 512 * limits.KIB
-# More than this goes straight to the socket. Less is gathered by Twisted, so that a burst of records is one call.
+# More than this goes straight to the socket. Less is gathered, so that a burst of records takes few calls.
 _GATHERED_BYTES = 64 * limits.KIB
 # Mail waits behind whatever the kernel has taken and not sent, so it is given little.
 _KERNEL_BACKLOG_BYTES = 512 * limits.KIB
@@ -47,8 +46,8 @@ class SecureProtocol(Protocol):
         self._tls = session.tls
         # What the transport has been given since it last ran dry.
         self._buffered = 0
-        self._unsent: deque[bytes] = deque()
-        self._unsent_bytes = 0
+        # Plaintext that waits for that, and is then encrypted together.
+        self._unsent = bytearray()
         self._holds: set[Hashable] = set()
 
     def secured(self) -> None:
@@ -64,12 +63,14 @@ class SecureProtocol(Protocol):
     def write(self, parts: list[Bytes]) -> None:
         if self.ended or self.key is None:
             return
-        if not self.congested:
+        size = sum(map(len, parts))
+        if not self._buffered or (size > _GATHERED_BYTES and not self._unsent and not self.congested):
             self._encrypt(parts)
             return
-        self._unsent.append(b"".join(parts))
-        self._unsent_bytes += len(self._unsent[-1])
-        if self._unsent_bytes > limits.UNSENT_LINK_BYTES:
+        for part in parts:
+            self._unsent += part
+        self.congested |= len(self._unsent) > _GATHERED_BYTES
+        if len(self._unsent) > limits.UNSENT_LINK_BYTES:
             self.close("the other PC stopped reading")
 
     def wake_writers(self) -> None:
@@ -95,13 +96,14 @@ class SecureProtocol(Protocol):
         if self.ended:
             return
         self.ended = reason
-        self._unsent.clear()
         if self.transport is not None:
             self.transport.unregisterProducer()
             if flush and not self.congested:
+                self._encrypt_unsent()
                 self.transport.loseConnection()
             else:
                 self.transport.abortConnection()
+        self._unsent.clear()
         self.congested = False
         self.closed(reason)
         self.wake_writers()
@@ -148,13 +150,11 @@ class SecureProtocol(Protocol):
     def resumeProducing(self) -> None:
         """Twisted calls this whenever it has sent all that it was given."""
         self._buffered = 0
-        if not self.congested:
-            return
-        self.congested = False
-        while self._unsent and not self.congested:
-            self._unsent_bytes -= len(self._unsent[0])
-            self._encrypt([self._unsent.popleft()])
-        self.wake_writers()
+        was_congested, self.congested = self.congested, False
+        while self._unsent and not self._buffered:
+            self._encrypt_unsent()
+        if was_congested:
+            self.wake_writers()
 
     def stopProducing(self) -> None:
         """`connectionLost` follows, and does the work."""
@@ -178,6 +178,11 @@ class SecureProtocol(Protocol):
             self.transport.SEND_LIMIT = limits.RECORD_BYTES
             self.secured()
 
+    def _encrypt_unsent(self) -> None:
+        if part := self._unsent[: limits.MIB]:
+            del self._unsent[: limits.MIB]
+            self._encrypt([part])
+
     def _encrypt(self, parts: list[Bytes]) -> None:
         for part in parts:
             self._tls.send(part)
@@ -193,4 +198,4 @@ class SecureProtocol(Protocol):
             if sent < len(ciphertext):
                 self.transport.write(bytes(ciphertext[sent:]))
                 self._buffered += len(ciphertext) - sent
-        self.congested = self._buffered > _GATHERED_BYTES
+        self.congested = self._buffered + len(self._unsent) > _GATHERED_BYTES

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -29,6 +28,7 @@ from agentbridge.transfer.survey import Survey, survey
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Files, decode_base64
+from agentbridge.wire.ids import new_id
 from agentbridge.wire.manifest import BUNDLE_BOUNDS, FOLDER, Manifest
 from agentbridge.wire.pieces import Piece
 from agentbridge.wire.schema import Document, clip
@@ -55,7 +55,7 @@ class Bundles:
                 survey, selection, shop.home, BUNDLE_BOUNDS.entries, lambda: True
             )
             _require_small(found.manifest, _TOO_MUCH_HERE)
-            transfer = shop.new_transfer(str(uuid.uuid4()), "receive", None, recipient.sender, sender.sender)
+            transfer = shop.new_transfer(new_id(), "receive", None, recipient.sender, sender.sender)
             delivery = await self._publish(transfer, found.manifest, self._producer(found).pour)
         except (Refusal, OSError) as error:
             too_many = str(error) == refusals.MANIFEST_TOO_LARGE

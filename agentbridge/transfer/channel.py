@@ -1,6 +1,5 @@
 """The requests, responses and heartbeats of `file-stream` records, which every streaming dialect rides on."""
 
-import uuid
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,6 +14,7 @@ from agentbridge.transfer.faults import as_fault
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Answer, Envelope, Response
 from agentbridge.wire.framing import Bytes, Frame
+from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import BULK, STREAM
 from agentbridge.wire.schema import Document, clip, structure
 
@@ -78,7 +78,7 @@ class Channel:
     ) -> Deferred[Answered]:
         if link.ended:
             return fail(NoAnswer(refusals.LINK_CLOSED))
-        rid = str(uuid.uuid4())
+        rid = new_id()
         self._open[link, id, rid] = request = _Open(Deferred())
         _send(link, {"kind": "request", "id": id, "rid": rid, "op": op, **(fields or {})}, attachment)
         return request.answer

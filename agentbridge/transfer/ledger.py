@@ -26,6 +26,7 @@ from agentbridge.transfer.history import History
 from agentbridge.transfer.record import Transfer
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Status
+from agentbridge.wire.ids import new_id
 from agentbridge.wire.schema import Document
 
 _NOTICE_IDS = uuid.UUID("8a0f3c0e-5d0b-4f43-9a55-0c1f6b1de2a7")
@@ -198,7 +199,7 @@ class Ledger:
 
     async def _notice_progress(self, transfer: Transfer, line: str) -> None:
         conversation = f"files-progress-{transfer.id}"
-        letter = notice(str(uuid.uuid4()), transfer.own.name, conversation, line, self._runtime.now())
+        letter = notice(new_id(), transfer.own.name, conversation, line, self._runtime.now())
         await self._mailboxes.notify(letter, supersedes=conversation)
 
     def _line(self, transfer: Transfer) -> str:

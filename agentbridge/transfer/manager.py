@@ -1,7 +1,5 @@
 """The parts of file transfer, joined up: what a person or an agent can ask for."""
 
-import uuid
-
 from twisted.internet.task import LoopingCall
 
 from agentbridge import limits
@@ -26,6 +24,7 @@ from agentbridge.transfer.selection import Selection
 from agentbridge.transfer.sending import Sending
 from agentbridge.transfer.stream import StreamDialect
 from agentbridge.transfer.workshop import Workshop
+from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import STREAM
 from agentbridge.wire.schema import Document, clip
 
@@ -115,7 +114,7 @@ class Transfers:
     def _begin(self, direction: Direction, caller: Session, pc: Pairing, name: str) -> tuple[Transfer, Link]:
         link = self._shop.node.link_to(pc)
         other = link.peers[name].sender
-        return self._shop.new_transfer(str(uuid.uuid4()), direction, link.pc, caller.sender, other), link
+        return self._shop.new_transfer(new_id(), direction, link.pc, caller.sender, other), link
 
     async def _record(self, transfer: Transfer) -> None:
         if not self._shop.ledger.has_room_for(transfer):

@@ -38,7 +38,7 @@ def encode(record: Document, attachment: Sequence[Bytes] = ()) -> list[Bytes]:
 
 def encode_line(record: Document) -> bytes:
     try:
-        # orjson's result holds 4 KiB however short it is, and records may queue. Adding makes a tight copy.
+        # orjson's result holds 4 KiB however short it is, and lines may queue. Adding makes a tight copy.
         return orjson.dumps(record) + b"\n"
     except orjson.JSONEncodeError:
         # A path that is not UTF-8 holds lone surrogates, which only the standard encoder writes.
