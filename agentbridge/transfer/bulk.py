@@ -25,12 +25,13 @@ from agentbridge.wire.schema import Document
 # No path has more bytes than its weight, so a page fits in a record.
 _PAGE_WEIGHT = limits.MIB
 
-_SMALLEST_WINDOW = 512 * limits.KIB
+_SMALLEST_WINDOW = limits.MIB
 _FIRST_WINDOW = 2 * limits.MIB
 _LARGEST_WINDOW = 24 * limits.MIB
 _LARGEST_FRAME = limits.MIB
-# The window shrinks once an answer takes this much longer than twice its best. Mail waits as long as answers do.
-_QUEUEING_SECONDS = 0.008
+# How much longer than its best an answer may take before the window shrinks. Mail waits that long too.
+_LEAST_QUEUEING_SECONDS = 0.005
+_MOST_QUEUEING_SECONDS = 0.08
 # What a file costs the receiver in memory, whatever its size.
 _FILE_BYTES = 256
 
@@ -148,10 +149,12 @@ class _TimedWindow:
             self._open -= cost
             if answer is None:
                 return
-            # A slow disk is no reason to send less: it needs more at a time, to share each sync.
-            took = max(0, self._clock.seconds() - sent - answer.held_ms / 1000)
-            self._quickest = min(self._quickest, took)
-            change = cost if took < 2 * self._quickest + _QUEUEING_SECONDS else -cost // 2
+            held = answer.held_ms / 1000
+            travelled = max(0, self._clock.seconds() - sent - held)
+            self._quickest = min(self._quickest, travelled)
+            # A long link and a slow disk both need more on its way, and with either, mail is slower anyway.
+            allowed = min(_LEAST_QUEUEING_SECONDS + 3 * self._quickest + held / 2, _MOST_QUEUEING_SECONDS)
+            change = cost if travelled < self._quickest + allowed else -cost // 2
             self._size = min(max(self._size + change, _SMALLEST_WINDOW), _LARGEST_WINDOW)
 
         return release
