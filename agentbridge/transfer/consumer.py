@@ -24,6 +24,9 @@ from agentbridge.wire import refusals
 from agentbridge.wire.manifest import FOLDER
 from agentbridge.wire.pieces import Piece
 
+_WORTHWHILE_BYTES = 3 * limits.MIB
+_WORTHWHILE_PIECES = 32
+
 
 class _Receipt(NamedTuple):
     done: Deferred[None]
@@ -138,7 +141,11 @@ class Consumer:
             written, receipts = self._uncommitted, self._awaiting_commit
             self._uncommitted, self._awaiting_commit = [], []
             self._runtime.in_thread(self._staging.commit, written).addBoth(self._on_committed, receipts)
-        if self._awaiting_write and not self._writing:
+        # What is written during a commit must wait for the next, so there is time to gather a worthwhile amount.
+        worthwhile = (
+            not self._committing or self._backlog >= _WORTHWHILE_BYTES or len(self._unwritten) >= _WORTHWHILE_PIECES
+        )
+        if self._awaiting_write and not self._writing and worthwhile:
             self._writing = True
             pieces, receipts = self._unwritten, self._awaiting_write
             self._unwritten, self._awaiting_write = [], []
