@@ -78,3 +78,19 @@ class DeframerTests(SynchronousTestCase):
     def test_a_lone_surrogate_is_read_and_written_escaped(self):
         self.assertEqual(read(framing.encode_line({"a": "\ud83d"})), [({"a": "\ud83d"}, b"")])
         self.assertEqual(read(b'{"a":"\\ud83d"}\n'), [({"a": "\ud83d"}, b"")])
+
+    def test_memory_is_used_again_only_once_nothing_views_it(self):
+        deframer = framing.Deframer()
+        deframer.binary = True
+
+        def receive(content):
+            deframer.feed(b"".join(framing.encode({}, [content])))
+            return deframer.next().attachment[1:]
+
+        first, second = receive(b"aaaa"), receive(b"bbbb")
+        self.assertEqual((bytes(first), bytes(second)), (b"aaa", b"bbb"))
+        memory = second.obj
+        del second
+        third = receive(b"cccc")
+        self.assertIs(third.obj, memory)
+        self.assertEqual((bytes(first), bytes(third)), (b"aaa", b"ccc"))
