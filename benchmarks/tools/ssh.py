@@ -49,7 +49,7 @@ def _start_sshd(bench: Bench, route: Callable[[int], int] | None = None) -> str:
 
 class Rsync(Tool):
     name = "rsync"
-    method = f"``rsync -a`` over a new ssh connection ({_CIPHER}), with ``-z`` on the slow link. It never syncs"
+    method = f"``rsync -a`` over a new ssh connection (``{_CIPHER}``), with ``-z`` on the slow link. It never syncs"
     commands = ("rsync", *_OPENSSH)
     version_command = ("rsync", "--version")
     flags: tuple[str, ...] = ("-a",)
@@ -66,13 +66,13 @@ class Rsync(Tool):
 
 class RsyncFsync(Rsync):
     name = "rsync-fsync"
-    method = f"``rsync -a --fsync`` over a new ssh connection ({_CIPHER})"
+    method = f"``rsync -a --fsync`` over a new ssh connection (``{_CIPHER}``)"
     flags = ("-a", "--fsync")
 
 
 class Scp(Tool):
     name = "scp"
-    method = f"``scp -r`` over a new connection ({_CIPHER}). It never syncs"
+    method = f"``scp -r`` over a new connection (``{_CIPHER}``). It never syncs"
     commands = ("scp", *_OPENSSH)
     version_command = ("ssh", "-V")
 
