@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import random
-import time
 import types
 
 from agentbridge.limits import GIB, MIB
@@ -11,7 +10,7 @@ from tests.support.processes import eventually, paired_processes, scratch_folder
 
 
 def run(size=2 * GIB, kills=10, seed=1, bulk=True):
-    """Return what happened, having checked that the file arrived whole and never appeared in part."""
+    """Return who was killed, having checked that the file arrived whole and never appeared in part."""
     chance = random.Random(seed)
     with contextlib.ExitStack() as stack:
         case = types.SimpleNamespace(addCleanup=stack.callback)
@@ -20,7 +19,6 @@ def run(size=2 * GIB, kills=10, seed=1, bulk=True):
         with source.open("wb") as file:
             for _ in range(size // MIB):
                 file.write(chance.randbytes(MIB))
-        started = time.monotonic()
         id = laptop.call("send_files", to="desk/console", paths=[str(source)], cwd="/")["id"]
         target = desk.home / "inbox" / id / source.name
         victims, midway = [], 0
@@ -35,7 +33,10 @@ def run(size=2 * GIB, kills=10, seed=1, bulk=True):
         outcome = laptop.call("transfer", id=id, wait=300)
         assert outcome["status"] == "completed", outcome
         assert _digest(target) == _digest(source), "the file differs"
-        return {"bytes": size, "killed": victims, "killsMidway": midway, "seconds": round(time.monotonic() - started)}
+        print(
+            f"  {size // MIB:,} MiB arrived whole through {kills} kills, {midway} of them midway: {' '.join(victims)}"
+        )
+        return victims
 
 
 def _running_past(progress, point):

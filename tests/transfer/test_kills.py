@@ -8,4 +8,4 @@ from tests.soak import kills
 
 class KillTests(SynchronousTestCase):
     def test_a_file_arrives_whole_though_each_broker_is_killed(self):
-        self.assertEqual(set(kills.run(size=96 * MIB, kills=2, seed=1)["killed"]), {"desk", "laptop"})
+        self.assertEqual(set(kills.run(size=96 * MIB, kills=2, seed=1)), {"desk", "laptop"})
