@@ -28,8 +28,6 @@ from agentbridge.system.files import make_private_folder
 _THREADS = 16
 # macOS allows 256 unless asked, which a full house of sessions, or idle strangers, would use up.
 _DESCRIPTORS = 4096
-# With Python's 700, a burst of mail spends a tenth of its time having its own live objects searched.
-_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 log = Logger()
 
@@ -87,7 +85,6 @@ class BrokerService(Service):
             await self._local.start()
             # What start-up has loaded stays for good, and searching it for garbage would pause the reactor.
             gc.freeze()
-            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             log.info("Ready in {home}", home=str(self._home.path))
         except Exception as error:
             if not isinstance(error, BridgeError):

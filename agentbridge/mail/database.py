@@ -79,7 +79,8 @@ class Database:
                     try:
                         outcomes.append(job.work(connection))
                     except BridgeError as error:
-                        outcomes.append(error)
+                        # Its traceback would make a cycle that keeps every message of the batch in memory.
+                        outcomes.append(error.with_traceback(None))
                     if len(jobs) < _JOBS_IN_A_COMMIT and not self._queued.empty():
                         if following := self._queued.get():
                             jobs.append(following)

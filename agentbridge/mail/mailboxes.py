@@ -102,21 +102,9 @@ class Mailboxes:
 
 
 def as_message(letter: Letter, now: int) -> Document:
-    sender_id = f"{letter.origin}/{letter.sender_id}" if letter.from_afar else letter.sender_id
-    message = {
-        "id": letter.id,
-        "from": {"id": sender_id, "name": letter.sender_address, "agent": letter.sender_agent},
-        "to": letter.address,
-        "recipient": letter.recipient,
-        "conversationId": letter.conversation,
-        "replyTo": letter.reply_to,
-        "hop": letter.hop,
-        "body": letter.body,
-        "createdAt": letter.created_at,
-        "readAt": letter.read_at,
-        "seq": letter.seq,
-        "quiet": bool(letter.quiet),
-    }
+    message = {**letter.on_the_wire(), "seq": letter.seq, "quiet": bool(letter.quiet)}
+    if letter.from_afar:
+        message["from"] |= {"id": f"{letter.origin}/{letter.sender_id}", "name": letter.sender_address}
     age = (letter.read_at or now) - letter.sent_at
     if age > limits.LATE_SECONDS * 1000 and not letter.destination:
         message["lateMs"] = int(age)

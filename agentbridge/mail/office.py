@@ -113,7 +113,7 @@ class PostOffice:
             body=body,
             state="queued" if target.pc else "stored",
         )
-        storing = self._database.run(store.post, [letter._replace(recipient=each.name) for each in targets])
+        storing = self._database.run(store.post, [letter, *(letter._replace(recipient=t.name) for t in targets[1:])])
         self.outbox.push(letter.destination)
         copies = await storing
         state = await self._await_answer(copies[0]) if target.pc else self._deliver(copies)

@@ -200,18 +200,7 @@ class _Lane:
         self.advance()
 
     def _record(self, letter: Letter) -> Document:
-        message = {
-            "id": letter.id,
-            "from": {"id": letter.sender_id, "name": letter.sender_name, "agent": letter.sender_agent},
-            "to": letter.address,
-            "recipient": letter.recipient,
-            "conversationId": letter.conversation,
-            "replyTo": letter.reply_to,
-            "hop": letter.hop,
-            "body": letter.body,
-            "createdAt": letter.created_at,
-            "readAt": None,
-        }
+        message = letter.on_the_wire()
         if not self._link.speaks(MAIL):
             return {"type": "send", "message": message}
         waited_ms = max(0, self._runtime.now() - letter.sent_at)

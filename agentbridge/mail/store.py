@@ -144,7 +144,8 @@ def read_time(db: Connection, origin: str, id: str, sender_id: str, recipient: s
 
 
 def _insert(db: Connection, letter: Letter) -> Letter:
-    letter = letter._replace(quiet=is_quiet(letter.conversation))
+    if is_quiet(letter.conversation):
+        letter = letter._replace(quiet=True)
     db.execute(_INSERT, [*letter, len(letter.body.encode())])
     return letter
 

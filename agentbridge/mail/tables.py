@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from agentbridge.wire.records import Sender
+from agentbridge.wire.schema import Document
 
 FORMAT = 1
 
@@ -99,6 +100,20 @@ class Letter(NamedTuple):
     @property
     def sender(self) -> Sender:
         return Sender(self.sender_id, self.sender_name, self.sender_agent)
+
+    def on_the_wire(self) -> Document:
+        return {
+            "id": self.id,
+            "from": {"id": self.sender_id, "name": self.sender_name, "agent": self.sender_agent},
+            "to": self.address,
+            "recipient": self.recipient,
+            "conversationId": self.conversation,
+            "replyTo": self.reply_to,
+            "hop": self.hop,
+            "body": self.body,
+            "createdAt": self.created_at,
+            "readAt": self.read_at,
+        }
 
     @property
     def from_afar(self) -> bool:

@@ -23,6 +23,8 @@ CAPABILITIES = [records.STREAM, records.STREAM_WINDOW, records.BULK]
 
 _CLONE_NEWNET = 0x40000000
 
+_PEAK_MIB = 240
+
 
 class Siege:
     """With a `host`, the broker runs there with discovery on, and every socket is made there too."""
@@ -71,6 +73,8 @@ class Siege:
         logs = [path.read_text() for path in self.desk.home.glob("agentbridge.log*")]
         assert not any("Traceback" in log for log in logs), "".join(logs).partition("Traceback")[2][:3000]
         assert sum(map(len, logs)) <= (limits.LOG_FILES + 1) * limits.LOG_FILE_BYTES
+        # The cap would only show what kills the broker. This shows garbage that lingers, too.
+        assert self._memory("VmHWM") < _PEAK_MIB, self._memory("VmHWM")
         return {
             "flood": amount,
             "seconds": round(time.monotonic() - started, 1),
