@@ -6,7 +6,7 @@ raises `BridgeError`. A `caller` is the session that asks: a connection's own on
 
 import os
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from twisted.internet.defer import DeferredLock
 from twisted.logger import Logger
@@ -23,11 +23,10 @@ from agentbridge.runtime import Runtime
 from agentbridge.system.interfaces import lan_addresses
 from agentbridge.transfer.manager import Transfers
 from agentbridge.transfer.selection import Selection
+from agentbridge.wire.records import Activity, Agent
 from agentbridge.wire.schema import Document, Items, Label, Text, Whole
 
 F = TypeVar("F", bound=Callable[..., Any])
-Agent = Literal["claude", "codex", "opencode", "other"]
-Activity = Literal["busy", "idle"]
 Paths = Annotated[list[Annotated[str, Text(0, 4096, verbatim=True)]], Items(0, limits.STREAM_ENTRIES)]
 Count = Annotated[int, Whole(1)]
 

@@ -120,9 +120,6 @@ class Signal(Generic[T]):
         self._waiting.setdefault(key, []).append(waiter)
         return waiter.addCallback(stop_timer)
 
-    def awaited(self, key: Hashable) -> bool:
-        return key in self._waiting
-
     def fire(self, key: Hashable, news: T) -> None:
         for waiter in self._waiting.pop(key, ()):
             if not waiter.called:

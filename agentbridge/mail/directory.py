@@ -1,6 +1,6 @@
 """Who can be written to, here and on paired PCs, and what an address means."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from agentbridge.errors import InvalidInput, NotFound
 from agentbridge.mail.notices import NOTIFIER
@@ -9,10 +9,9 @@ from agentbridge.network.keystore import Pairing
 from agentbridge.network.link import Link
 from agentbridge.network.node import Node
 from agentbridge.wire.names import find_named
-from agentbridge.wire.records import Peer
+from agentbridge.wire.records import Agent, Peer
 from agentbridge.wire.schema import NAME, Document
 
-_AGENT_KINDS = ("claude", "codex", "opencode", "other")
 _LISTED = 20
 
 
@@ -70,7 +69,7 @@ class Directory:
     def resolve_all(self, address: str, sender_name: str) -> list[Target]:
         """Like `resolve`, but `*` and an agent kind stand for the other sessions on this PC."""
         group = address.strip().lower()
-        if group not in ("*", *_AGENT_KINDS) or self._presence.find(group):
+        if group not in ("*", *get_args(Agent)) or self._presence.find(group):
             return [self.resolve(address)]
         members = [
             Target(None, session.name)

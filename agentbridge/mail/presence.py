@@ -3,13 +3,12 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import Literal
 
 import attrs
 
 from agentbridge import __version__
 from agentbridge.wire.names import find_named
-from agentbridge.wire.records import Sender
+from agentbridge.wire.records import Activity, Sender
 from agentbridge.wire.schema import Document, clip
 
 CONSOLE = "console"
@@ -32,7 +31,7 @@ class Session:
     # Set for a job runner: the peer that it works for.
     job_of: str | None = None
     wake_available: bool = False
-    activity: Literal["busy", "idle"] | None = None
+    activity: Activity | None = None
 
     @functools.cached_property
     def sender(self) -> Sender:

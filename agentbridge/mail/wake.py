@@ -7,7 +7,6 @@ and is only for fresh mail whose sender wanted one, early in a chain of replies,
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import Literal
 from weakref import WeakKeyDictionary
 
 import attrs
@@ -19,8 +18,7 @@ from agentbridge.mail.database import Database
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.presence import Presence, Session
 from agentbridge.runtime import Runtime, Signal
-
-Activity = Literal["busy", "idle"]
+from agentbridge.wire.records import Activity
 
 _HOUR_SECONDS = 3600
 # How long mail is left for a session to notice by itself. One without hooks may be waiting for this very message,

@@ -12,6 +12,7 @@ Only then is it acknowledged. Whichever step a crash interrupts, the disk says w
 """
 
 import contextlib
+import itertools
 import os
 import re
 from pathlib import Path
@@ -85,15 +86,8 @@ class Staging:
         return Resume(published, {entry: offset for entry, offset in offsets.items() if offset})
 
     def write(self, pieces: list[Piece]) -> list[Written]:
-        written = []
-        start = 0
-        while start < len(pieces):
-            end = start + 1
-            while end < len(pieces) and pieces[end].entry == pieces[start].entry:
-                end += 1
-            written += self._write_run(pieces[start:end])
-            start = end
-        return written
+        runs = itertools.groupby(pieces, lambda piece: piece.entry)
+        return [written for _, run in runs for written in self._write_run(list(run))]
 
     def commit(self, written: list[Written]) -> None:
         seals = {each.entry: each.seal for each in written if each.seal}

@@ -14,6 +14,9 @@ ADMISSION = "agentbridge-admission-v1"
 MAIL = "agentbridge-mail-v1"
 BULK = "agentbridge-bulk-v1"
 
+# The kinds of agent that every broker knows, and so the only ones that we advertise.
+Agent = Literal["claude", "codex", "opencode", "other"]
+Activity = Literal["busy", "idle"]
 Capabilities = Annotated[list[Token], Items(0, 8)]
 
 
@@ -48,7 +51,7 @@ class Peer:
     session_id: OrNull[Label]
     started_at: float
     auto_wake: bool
-    activity: OrNull[Literal["busy", "idle"]] = None
+    activity: OrNull[Activity] = None
     wake_available: bool | None = None
     job_agent: Token | None = None
     job_parent: Label | None = None
