@@ -86,7 +86,7 @@ class Client:
         self._socket.close()
 
     def call(self, operation: str, /, **arguments: object) -> Document:
-        """Run one of the broker's operations, which are the methods of `Broker` that are marked as such."""
+        """Run one of the broker's operations, which are in `agentbridge.operations`."""
         return self.submit(operation, **arguments).result()
 
     def submit(self, operation: str, /, **arguments: object) -> Pending:

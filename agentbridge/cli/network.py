@@ -110,7 +110,7 @@ def _real_folder(typed: str) -> str:
 
 def _save_without_broker(home: Home, changes: Document) -> Document:
     from agentbridge import config
-    from agentbridge.network.keystore import KeyStore
+    from agentbridge.network.keyfile import KeyStore
     from agentbridge.system.interfaces import lan_addresses
     from agentbridge.wire.schema import unstructure
 

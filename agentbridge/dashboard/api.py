@@ -58,11 +58,11 @@ class Api:
 
     @endpoint(app, "GET", "/api/peers")
     async def peers(self, request: Request) -> Document:
-        return await self._broker.peers()
+        return await self._broker.sessions.peers()
 
     @_network("GET", "/api/network")
     async def network(self, request: Request) -> Document:
-        return await self._broker.network()
+        return await self._broker.pairings.network()
 
     @_network("POST", "/api/network/configure")
     async def configure(self, request: Request) -> Document:
@@ -72,48 +72,48 @@ class Api:
         known = unstructure(check(changes, NetworkSettings))
         if changes.keys() - known.keys():
             raise Rejection(400, f"The request has a setting that does not exist. Choose from {', '.join(known)}.")
-        return await self._broker.configure(changes)
+        return await self._broker.pairings.configure(changes)
 
     @_network("POST", "/api/network/pair")
     async def pair(self, request: Request) -> Document:
         read(request, Document)
-        return await self._broker.pair()
+        return await self._broker.pairings.pair()
 
     @_network("POST", "/api/network/link")
     async def link(self, request: Request) -> Document:
         asked = read(request, Link)
-        return await self._broker.link(asked.address, asked.code)
+        return await self._broker.pairings.link(asked.address, asked.code)
 
     @_network("POST", "/api/network/relink")
     async def relink(self, request: Request) -> Document:
         asked = read(request, Relink)
-        return await _about_pc(self._broker.relink(asked.id, asked.address))
+        return await _about_pc(self._broker.pairings.relink(asked.id, asked.address))
 
     @_network("POST", "/api/network/unlink")
     async def unlink(self, request: Request) -> Document:
-        return await _about_pc(self._broker.unlink(read(request, Pc).id))
+        return await _about_pc(self._broker.pairings.unlink(read(request, Pc).id))
 
     @_network("POST", "/api/network/verify")
     async def verify(self, request: Request) -> Document:
-        return await _about_pc(self._broker.verify(read(request, Pc).id))
+        return await _about_pc(self._broker.pairings.verify(read(request, Pc).id))
 
     @_network("POST", "/api/network/firewall")
     async def review_firewall(self, request: Request) -> Document:
         asked = read(request, Firewall)
         if asked.apply and not asked.confirm:
             raise Rejection(400, "Changing the firewall needs confirm: true.")
-        settings = self._broker.config.network
-        port = (await self._broker.network()).get("port", settings.port)
+        settings = self._broker.settings.config.network
+        port = (await self._broker.pairings.network()).get("port", settings.port)
         action = firewall.apply if asked.apply else firewall.review
         return await self._broker.runtime.in_thread(action, port, settings.discovery, asked.interface)
 
     @_transfers("GET", "/api/transfers")
     async def transfers(self, request: Request) -> Document:
-        return await self._broker.transfers()
+        return await self._broker.files.transfers()
 
     @_transfers("POST", "/api/transfers/<id>/cancel")
     async def cancel_transfer(self, request: Request, id: str) -> Document:
-        return await self._broker.cancel_transfer(check_id(id))
+        return await self._broker.files.cancel_transfer(check_id(id))
 
 
 async def _about_pc(action: Awaitable[Document]) -> Document:

@@ -39,31 +39,31 @@ class MailApi:
 
     @endpoint(app, "GET", "/api/mail/conversations")
     async def conversations(self, request: Request) -> Document:
-        waiting = (await self._broker.inbox(self._broker.console))["messages"]
+        waiting = (await self._broker.mail.inbox(self._broker.console))["messages"]
         unread = Counter(message["conversationId"] for message in waiting if not message["quiet"])
-        conversations = (await self._broker.conversations())["conversations"]
+        conversations = (await self._broker.history.conversations())["conversations"]
         return {"conversations": [{**each, "unread": unread[each["id"]]} for each in conversations]}
 
     @endpoint(app, "GET", "/api/mail/conversation", missing=404)
     async def conversation(self, request: Request) -> Document:
         # Agents choose conversation ids, and one such as `..` cannot be part of a path.
         id = (request.args or {}).get(b"id", [b""])[0].decode(errors="replace")
-        return await self._broker.conversation(check({"id": id}, Conversation).id)
+        return await self._broker.history.conversation(check({"id": id}, Conversation).id)
 
     @endpoint(app, "GET", "/api/mail/unread")
     async def unread(self, request: Request) -> Document:
-        return await self._broker.unread(self._broker.console)
+        return await self._broker.mail.unread(self._broker.console)
 
     @endpoint(app, "POST", "/api/mail/send")
     async def send(self, request: Request) -> Document:
         draft = read(request, Draft)
-        return await self._broker.send(
+        return await self._broker.mail.send(
             self._broker.console, draft.to, draft.body, draft.reply_to, draft.conversation_id
         )
 
     @endpoint(app, "POST", "/api/mail/read")
     async def mark_read(self, request: Request) -> Document:
-        return await self._broker.mark_read(self._broker.console, read(request, Seen).ids)
+        return await self._broker.mail.mark_read(self._broker.console, read(request, Seen).ids)
 
     @endpoint(app, "POST", "/api/mail/<id>/cancel", missing=404)
     async def withdraw(self, request: Request, id: str) -> Document:

@@ -27,7 +27,7 @@ class Dashboard:
 
     def start(self) -> str:
         """Listen, and return the sign-in URL. It holds secrets, so it must stay out of the log."""
-        self._listener = self._listen(self._broker.config.dashboard_port)
+        self._listener = self._listen(self._broker.settings.config.dashboard_port)
         return self._credentials.sign_in_url(f"http://{LOOPBACK}:{self._listener.getHost().port}")
 
     async def stop(self) -> None:

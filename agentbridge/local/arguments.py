@@ -20,6 +20,6 @@ def check_arguments(operation: Callable[..., Any], given: Document) -> Document:
 @functools.cache
 def _parameters(operation: Callable[..., Any]) -> tuple[dict[str, Any], set[str]]:
     """The type of each argument that a client may give, and the names of those that it must."""
-    open_to_clients = [p for p in inspect.signature(operation).parameters.values() if p.name not in ("self", "caller")]
+    open_to_clients = [p for p in inspect.signature(operation).parameters.values() if p.name != "caller"]
     required = {each.name for each in open_to_clients if each.default is each.empty}
     return {each.name: each.annotation for each in open_to_clients}, required

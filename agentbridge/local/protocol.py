@@ -13,7 +13,7 @@ from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from agentbridge import __version__, handshake, limits
-from agentbridge.broker import OPERATIONS, Broker
+from agentbridge.broker import Broker
 from agentbridge.errors import BridgeError, InvalidInput, ProtocolError
 from agentbridge.local.arguments import check_arguments
 from agentbridge.runtime import spawn
@@ -154,23 +154,23 @@ class LocalProtocol(Protocol):
     async def _perform(self, request: _Request) -> Document:
         if request.op == "join":
             return await self._join(request.args)
-        if request.op not in OPERATIONS:
+        if request.op not in self._broker.operations:
             raise BridgeError("This broker is of another version. Run `agent-bridge stop`, then `agent-bridge start`.")
-        operation = OPERATIONS[request.op]
+        operation = self._broker.operations[request.op]
         arguments = check_arguments(operation, request.args)
         if "caller" in operation.__annotations__:
             arguments["caller"] = self._caller
         if not arguments.get("wait"):
-            result: Document = await operation(self._broker, **arguments)
+            result: Document = await operation(**arguments)
             return result
         if len(self._waits) >= limits.LOCAL_OPEN_REQUESTS:
             raise BridgeError(f"{len(self._waits):,} requests are waiting on this connection. Abandon some first.")
         # Only waits can be abandoned: anything else that was asked for gets done.
-        self._waits[request.id] = wait = Deferred.fromCoroutine(operation(self._broker, **arguments))
+        self._waits[request.id] = wait = Deferred.fromCoroutine(operation(**arguments))
         try:
             result = await wait
         except CancelledError:
-            result = await operation(self._broker, **{**arguments, "wait": 0})
+            result = await operation(**{**arguments, "wait": 0})
         finally:
             del self._waits[request.id]
         return result
@@ -180,7 +180,8 @@ class LocalProtocol(Protocol):
             raise BridgeError("This connection has already joined. Open another for a second peer.")
         self._joining = True
         try:
-            self._caller = session = await self._broker.join(**check_arguments(Broker.join, given))
+            join = self._broker.sessions.join
+            self._caller = session = await join(**check_arguments(join, given))
         finally:
             self._joining = False
         if not self.connected:
@@ -189,7 +190,7 @@ class LocalProtocol(Protocol):
 
     def _leave(self) -> None:
         if self._caller is not self._broker.console:
-            self._broker.leave(self._caller)
+            self._broker.sessions.leave(self._caller)
 
     def _write(self, document: Document) -> None:
         if not self.connected:

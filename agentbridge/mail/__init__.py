@@ -1,1 +1,1 @@
-"""Who is online, and the storing and routing of their messages."""
+"""Storing, routing and reading messages."""

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from agentbridge import limits
+from agentbridge.database import Database
 from agentbridge.errors import BridgeError
 from agentbridge.mail import naming, store
-from agentbridge.mail.database import Database
-from agentbridge.mail.presence import Presence, Session
 from agentbridge.mail.store import Query
 from agentbridge.mail.tables import Letter
 from agentbridge.network.link import Link
+from agentbridge.peers.sessions import Presence, Session
 from agentbridge.runtime import Runtime, Signal
 from agentbridge.wire.records import Receipt, Send
 from agentbridge.wire.schema import Document

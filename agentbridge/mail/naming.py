@@ -8,8 +8,7 @@ from collections.abc import Container, Iterator
 from sqlite3 import Connection
 
 from agentbridge.errors import InvalidInput
-from agentbridge.mail.notices import NOTIFIER
-from agentbridge.mail.presence import CONSOLE
+from agentbridge.peers.sessions import CONSOLE, NOTIFIER
 from agentbridge.wire.names import NAME_CHARACTERS, name_from
 from agentbridge.wire.schema import Name, structure
 

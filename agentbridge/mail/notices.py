@@ -1,9 +1,8 @@
 """Mail that the broker itself writes."""
 
 from agentbridge.mail.tables import BROKER, HERE, Letter
+from agentbridge.peers.sessions import NOTIFIER
 from agentbridge.wire.records import Identity, Sender
-
-NOTIFIER = Sender("agent-bridge", "agent-bridge", "other")
 
 
 def notice(

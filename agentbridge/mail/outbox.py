@@ -11,14 +11,14 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from agentbridge import limits
+from agentbridge.database import Database
 from agentbridge.errors import BridgeError, NoAnswer, Refusal
 from agentbridge.mail import queue
-from agentbridge.mail.database import Database
 from agentbridge.mail.mailboxes import Mailboxes
-from agentbridge.mail.roster import Roster
 from agentbridge.mail.tables import Letter
 from agentbridge.network.link import Link
-from agentbridge.network.node import Node
+from agentbridge.network.service import NetworkService
+from agentbridge.peers.advertising import Roster
 from agentbridge.runtime import Runtime, Signal, spawn
 from agentbridge.wire.records import MAIL, Result
 from agentbridge.wire.schema import Document, clip
@@ -30,9 +30,11 @@ _LONGEST_PATIENCE_SECONDS = 600
 
 
 class Outbox:
-    def __init__(self, database: Database, node: Node, roster: Roster, mailboxes: Mailboxes, runtime: Runtime) -> None:
+    def __init__(
+        self, database: Database, network: NetworkService, roster: Roster, mailboxes: Mailboxes, runtime: Runtime
+    ) -> None:
         self._database = database
-        self._node = node
+        self._network = network
         self._roster = roster
         self._mailboxes = mailboxes
         self._runtime = runtime
@@ -41,9 +43,9 @@ class Outbox:
         # The senders who wait for an answer, each with the PC that it must come from.
         self._waits: dict[Deferred[Outcome | None], str] = {}
         self._expiring = False
-        node.switchboard.on_up.append(self._open_lane)
-        node.switchboard.on_down.append(self._close_lane)
-        node.on_unlinked.append(lambda _: spawn(self._expire()))
+        network.switchboard.on_up.append(self._open_lane)
+        network.switchboard.on_down.append(self._close_lane)
+        network.on_unlinked.append(lambda _: spawn(self._expire()))
 
     def push(self, pc: str) -> None:
         """Call this as soon as a message is given to the database, so that one commit stores and claims it."""
@@ -98,7 +100,7 @@ class Outbox:
         self._outcomes.fire(letter.id, refusal)
 
     async def _expire(self) -> None:
-        keyring = self._node.keyring
+        keyring = self._network.keyring
         self._expiring = True
         try:
             while True:
@@ -113,7 +115,7 @@ class Outbox:
             self._expiring = False
 
     def _oldest_allowed(self) -> int:
-        return self._runtime.now() - max(self._node.settings.outbox_seconds, limits.RESULT_SECONDS) * 1000
+        return self._runtime.now() - max(self._network.settings.outbox_seconds, limits.RESULT_SECONDS) * 1000
 
 
 class _Lane:

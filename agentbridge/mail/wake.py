@@ -6,18 +6,17 @@ and is only for fresh mail whose sender wanted one, early in a chain of replies,
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import attrs
 
 from agentbridge import limits
-from agentbridge.config import Config
+from agentbridge.database import Database
 from agentbridge.mail import store
-from agentbridge.mail.database import Database
 from agentbridge.mail.mailboxes import Mailboxes
-from agentbridge.mail.presence import Presence, Session
+from agentbridge.peers.sessions import Presence, Session
 from agentbridge.runtime import Runtime, Signal
+from agentbridge.settings import Settings
 from agentbridge.wire.records import Activity
 
 _HOUR_SECONDS = 3600
@@ -46,19 +45,20 @@ class Waker:
         presence: Presence,
         mailboxes: Mailboxes,
         runtime: Runtime,
-        config: Callable[[], Config],
+        settings: Settings,
     ) -> None:
         self._database = database
         self._presence = presence
         self._runtime = runtime
         self._clock = runtime.clock
-        self._config = config
+        self._settings = settings
         self._attentions: WeakKeyDictionary[Session, _Attention] = WeakKeyDictionary()
         # By name, so that a session cannot renew its budget by restarting.
         self._wakes: dict[str, deque[float]] = defaultdict(deque)
         self._changes: Signal[bool] = Signal(runtime.clock)
         mailboxes.on_arrival.append(self._reconsider)
         mailboxes.on_read.append(self._answered)
+        settings.on_change.append(self._settings_changed)
 
     def describe(
         self, session: Session, session_id: str | None, wake_available: bool | None, activity: Activity | None
@@ -70,7 +70,7 @@ class Waker:
         if self._publish(session, session_id, activity):
             self._reconsider(session.name)
 
-    def settings_changed(self) -> None:
+    def _settings_changed(self) -> None:
         for session in list(self._presence.sessions.values()):
             self.describe(session, None, None, None)
 
@@ -135,7 +135,7 @@ class Waker:
 
     def _budget_at(self, session: Session) -> float:
         """From when the settings allow another wake."""
-        settings, wakes = self._config().wake, self._wakes[session.name]
+        settings, wakes = self._settings.config.wake, self._wakes[session.name]
         if not settings.enabled or not settings.per_hour:
             return math.inf
         return wakes[-settings.per_hour] + _HOUR_SECONDS if len(wakes) >= settings.per_hour else -math.inf

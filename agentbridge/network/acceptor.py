@@ -9,10 +9,10 @@ from twisted.internet.protocol import Factory
 from agentbridge import limits
 from agentbridge.errors import BridgeError, NoAnswer, Refusal
 from agentbridge.network.health import HealthBook
+from agentbridge.network.keyfile import Keys, Pairing
 from agentbridge.network.keyring import Keyring, obstacle_to_pairing, with_pairing
-from agentbridge.network.keystore import Keys, Pairing
 from agentbridge.network.link import Link
-from agentbridge.network.psk import Session
+from agentbridge.network.psk import TlsSession
 from agentbridge.network.switchboard import Switchboard
 from agentbridge.runtime import spawn
 from agentbridge.wire.codes import new_key
@@ -31,7 +31,7 @@ class Acceptor(Factory):
         self._unadmitted: dict[Link, str] = {}
 
     def buildProtocol(self, addr: IAddress | None) -> Link:
-        link = self._switchboard.new_link(Session.acceptor(self._keyring.key_for))
+        link = self._switchboard.new_link(TlsSession.acceptor(self._keyring.key_for))
         _make_room(self._strangers, limits.UNFINISHED_HANDSHAKES)
         self._strangers[link] = getattr(addr, "host", "")
         spawn(self._receive(link))

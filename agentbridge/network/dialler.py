@@ -14,10 +14,10 @@ from agentbridge import limits
 from agentbridge.errors import BridgeError, NoAnswer, Refusal
 from agentbridge.network import advice
 from agentbridge.network.health import HealthBook
+from agentbridge.network.keyfile import Keys, Pairing
 from agentbridge.network.keyring import Keyring, obstacle_to_pairing, with_pairing
-from agentbridge.network.keystore import Keys, Pairing
 from agentbridge.network.link import Link
-from agentbridge.network.psk import Session
+from agentbridge.network.psk import TlsSession
 from agentbridge.network.switchboard import Switchboard
 from agentbridge.runtime import Runtime, Turns, spawn
 from agentbridge.wire.addresses import Address
@@ -171,7 +171,7 @@ class Dialler:
     @contextlib.asynccontextmanager
     async def _connection(self, address: Address, key: str, if_rejected: str) -> AsyncIterator[Link]:
         """A connection that has proved `key`. It is closed afterwards, unless it has become the link."""
-        link = self._switchboard.new_link(Session.initiator(key))
+        link = self._switchboard.new_link(TlsSession.initiator(key))
         try:
             await self._connect(link, address)
             await link.handshake()

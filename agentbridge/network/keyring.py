@@ -8,7 +8,7 @@ from twisted.internet.defer import DeferredLock
 from agentbridge import limits
 from agentbridge.errors import BridgeError, NotFound
 from agentbridge.home import Home
-from agentbridge.network.keystore import Invitation, Keys, KeyStore, Pairing
+from agentbridge.network.keyfile import Invitation, Keys, KeyStore, Pairing
 from agentbridge.runtime import Runtime
 from agentbridge.wire import codes
 from agentbridge.wire.names import find_named

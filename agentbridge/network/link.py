@@ -12,7 +12,7 @@ from twisted.internet.interfaces import IDelayedCall, IReactorTime
 
 from agentbridge import limits
 from agentbridge.errors import InvalidInput, NoAnswer, ProtocolError, Refusal
-from agentbridge.network.psk import Session
+from agentbridge.network.psk import TlsSession
 from agentbridge.network.tls import SecureProtocol
 from agentbridge.runtime import spawn
 from agentbridge.wire import framing, refusals
@@ -35,7 +35,7 @@ class Link(SecureProtocol):
     pc: Identity
     hello: Hello
 
-    def __init__(self, session: Session, clock: IReactorTime) -> None:
+    def __init__(self, session: TlsSession, clock: IReactorTime) -> None:
         super().__init__(session)
         self.peers: dict[str, Peer] = {}
         self.on_closed: list[Callable[[Link], object]] = []

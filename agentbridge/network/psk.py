@@ -31,7 +31,7 @@ def require_support() -> None:
         raise BridgeError("The installed pyOpenSSL and cryptography lack TLS-PSK. Reinstall agent-bridge.")
 
 
-class Session:
+class TlsSession:
     """One end of one TLS connection, in memory. It has its own context, so its callback knows whose key it is."""
 
     def __init__(self, context: SSL.Context, callback: object) -> None:
@@ -41,7 +41,7 @@ class Session:
         self._offered: list[str] = []
 
     @classmethod
-    def initiator(cls, key: str) -> "Session":
+    def initiator(cls, key: str) -> "TlsSession":
         def offer(_ssl: Any, _hint: Any, identity: Any, _identity_room: int, psk: Any, _psk_room: int) -> int:
             name = digest_of(key).encode() + b"\0"
             _ffi.memmove(identity, name, len(name))
@@ -58,7 +58,7 @@ class Session:
         return session
 
     @classmethod
-    def acceptor(cls, find_key: Callable[[str], str | None]) -> "Session":
+    def acceptor(cls, find_key: Callable[[str], str | None]) -> "TlsSession":
         offered: list[str] = []
 
         def look_up(_ssl: Any, identity: Any, psk: Any, _room: int) -> int:

@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred, DeferredList
 from agentbridge.errors import BridgeError, NoAnswer, Refusal
 from agentbridge.network.health import HealthBook
 from agentbridge.network.link import Handler, Link
-from agentbridge.network.psk import Session
+from agentbridge.network.psk import TlsSession
 from agentbridge.runtime import Runtime
 from agentbridge.wire import records
 from agentbridge.wire.framing import Frame
@@ -50,7 +50,7 @@ class Switchboard:
 
         self.handlers[record_type] = handle
 
-    def new_link(self, session: Session) -> Link:
+    def new_link(self, session: TlsSession) -> Link:
         link = Link(session, self._runtime.clock)
         self._connections.add(link)
         link.on_closed.append(self._connections.discard)

@@ -16,7 +16,7 @@ from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from agentbridge import limits
-from agentbridge.network.psk import Session
+from agentbridge.network.psk import TlsSession
 from agentbridge.wire.framing import Bytes
 
 _READ_BYTES = 16 * limits.KIB
@@ -31,7 +31,7 @@ _KERNEL_BACKLOG_BYTES = 512 * limits.KIB
 class SecureProtocol(Protocol):
     transport: Any
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: TlsSession) -> None:
         # The key that the handshake proved. Nothing is written or believed before it is set.
         self.key: str | None = None
         # Why the connection ended, once it has.

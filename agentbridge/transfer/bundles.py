@@ -11,20 +11,20 @@ from twisted.internet.interfaces import IPushProducer
 
 from agentbridge import limits
 from agentbridge.errors import BridgeError, NoAnswer, Refusal
-from agentbridge.mail.presence import Session
 from agentbridge.network.link import Link
+from agentbridge.peers.sessions import Session
 from agentbridge.system.files import make_private_folder, sync
 from agentbridge.system.folders import Folders
-from agentbridge.transfer.channel import RemoteRefusal
-from agentbridge.transfer.consumer import Consumer
-from agentbridge.transfer.digests import Sha256Tally
+from agentbridge.transfer.dialects.channel import RemoteRefusal
+from agentbridge.transfer.engine.consumer import Consumer
+from agentbridge.transfer.engine.digests import Sha256Tally
+from agentbridge.transfer.engine.producer import Producer, Reader, Resume
+from agentbridge.transfer.engine.staging import Staging
 from agentbridge.transfer.faults import Fault, as_fault
-from agentbridge.transfer.producer import Producer, Reader, Resume
 from agentbridge.transfer.receiving import require_publishable
 from agentbridge.transfer.record import Transfer
-from agentbridge.transfer.selection import Selection
-from agentbridge.transfer.staging import Staging
-from agentbridge.transfer.survey import Survey, survey
+from agentbridge.transfer.sources.scan import Scan, scan
+from agentbridge.transfer.sources.selection import Selection
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Files, decode_base64
@@ -52,7 +52,7 @@ class Bundles:
         shop = self._shop
         try:
             found, skipped = await shop.runtime.in_thread(
-                survey, selection, shop.home, BUNDLE_BOUNDS.entries, lambda: True
+                scan, selection, shop.home, BUNDLE_BOUNDS.entries, lambda: True
             )
             _require_small(found.manifest, _TOO_MUCH_HERE)
             transfer = shop.new_transfer(new_id(), "receive", None, recipient.sender, sender.sender)
@@ -62,7 +62,7 @@ class Bundles:
             raise BridgeError(_TOO_MUCH_HERE if too_many else as_fault(error).local) from None
         return {**delivery, "skipped": skipped} if skipped else delivery
 
-    async def send(self, link: Link, transfer: Transfer, parties: Document, found: Survey) -> None:
+    async def send(self, link: Link, transfer: Transfer, parties: Document, found: Scan) -> None:
         """To a broker without file-stream-v1."""
         _require_small(found.manifest, f"The broker on {link.pc.name} is old, and takes {_LIMITS}. Update it there.")
         collector = _Collector(found.manifest)
@@ -96,7 +96,7 @@ class Bundles:
                 starts = range(0, len(data), limits.CHUNK_BYTES)
                 pieces += [Piece(index, at, data[at : at + limits.CHUNK_BYTES], b"", None) for at in starts]
                 pieces.append(Piece(index, len(data), b"", b"", bytes.fromhex(entry.sha256 or "")))
-        if manifest.bytes > min(limits.BUNDLE_BYTES, self._shop.node.settings.max_transfer_bytes):
+        if manifest.bytes > min(limits.BUNDLE_BYTES, self._shop.network.settings.max_transfer_bytes):
             raise Refusal(refusals.TOO_LARGE)
         transfer = self._shop.new_transfer(bundle.id, "receive", link.pc, recipient.sender, bundle.from_)
         try:
@@ -105,7 +105,7 @@ class Bundles:
             raise as_fault(error) from None
         return {"transfer": {**delivery, "inbox": clip(delivery["inbox"], 1024)}}
 
-    def _producer(self, found: Survey) -> Producer:
+    def _producer(self, found: Scan) -> Producer:
         return Producer(Reader(found, Resume.nothing(found.manifest), Sha256Tally), self._shop.runtime)
 
     async def _publish(

@@ -4,7 +4,7 @@ from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
 from agentbridge.runtime import spawn
-from agentbridge.transfer.channel import Call, Reply
+from agentbridge.transfer.dialects.channel import Call, Reply
 from agentbridge.transfer.faults import reported_by
 from agentbridge.transfer.record import Transfer
 from agentbridge.transfer.workshop import Workshop
@@ -32,7 +32,7 @@ class Endings:
         self._due = {transfer for transfer in self._shop.history.transfers.values() if transfer.farewell_due}
 
     def advance(self) -> None:
-        keyring = self._shop.node.keyring
+        keyring = self._shop.network.keyring
         for transfer in self._due - self._telling:
             link = self._shop.link_of(transfer)
             unlinked = keyring.loaded and not (transfer.pc and keyring.pairing(transfer.pc.id))

@@ -4,10 +4,10 @@ from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
 from agentbridge.runtime import spawn
-from agentbridge.transfer.channel import Call, Reply
+from agentbridge.transfer.dialects.channel import Call, Reply
 from agentbridge.transfer.record import Transfer, same_peer
-from agentbridge.transfer.selection import Selection
 from agentbridge.transfer.sending import Sending
+from agentbridge.transfer.sources.selection import Selection
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Fetch
@@ -67,7 +67,7 @@ class Fetching:
         if source is None:
             raise Refusal(refusals.SOURCE_OFFLINE)
         selection = Selection.fetched(fetch.paths, source.cwd)
-        selection.require_within(shop.node.settings.fetch_roots)
+        selection.require_within(shop.network.settings.fetch_roots)
         transfer = shop.new_transfer(call.id, "send", call.link.pc, source.sender, fetch.from_)
         transfer.selection, transfer.requested = selection, fetch.paths
         if not shop.ledger.has_room_for(transfer):

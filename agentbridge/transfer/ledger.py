@@ -22,8 +22,8 @@ from agentbridge.mail.notices import notice
 from agentbridge.network.link import Link
 from agentbridge.runtime import Runtime, Signal, Turns, shielded, spawn
 from agentbridge.transfer.faults import as_fault
-from agentbridge.transfer.history import History
 from agentbridge.transfer.record import Transfer
+from agentbridge.transfer.store import History
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Status
 from agentbridge.wire.ids import new_id

@@ -13,15 +13,15 @@ from agentbridge.errors import BridgeError, Refusal
 from agentbridge.network.link import Link
 from agentbridge.runtime import Turns, spawn
 from agentbridge.system.folders import LONGEST_PATH_BYTES
-from agentbridge.transfer.channel import Call, Reply
-from agentbridge.transfer.consumer import Consumer
-from agentbridge.transfer.digests import Tally
+from agentbridge.transfer.dialects.channel import Call, Reply
+from agentbridge.transfer.engine.consumer import Consumer
+from agentbridge.transfer.engine.digests import Tally
+from agentbridge.transfer.engine.producer import Resume
+from agentbridge.transfer.engine.space import ENTRY_BYTES
+from agentbridge.transfer.engine.staging import Staging, discard_parts
 from agentbridge.transfer.faults import Fault, as_fault, is_fatal, require_within_limit
-from agentbridge.transfer.producer import Resume
 from agentbridge.transfer.record import Transfer, same_peer
-from agentbridge.transfer.space import ENTRY_BYTES
-from agentbridge.transfer.staging import Staging, discard_parts
-from agentbridge.transfer.survey import Survey
+from agentbridge.transfer.sources.scan import Scan
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import refusals
 from agentbridge.wire.files import NoFields
@@ -140,7 +140,7 @@ class Receiving:
         if not transfer.listed:
             if transfer.requested is None:
                 ledger.add(transfer)
-            await shop.runtime.in_thread(shop.history.write_survey, transfer, Survey(manifest, {}, []))
+            await shop.runtime.in_thread(shop.history.write_scan, transfer, Scan(manifest, {}, []))
             transfer.listed = transfer.accepted = True
             transfer.other, transfer.total_bytes, transfer.total_files = sender, manifest.bytes, manifest.files
             await shop.history.save(transfer)
@@ -160,9 +160,9 @@ class Receiving:
     def _inspect(self, transfer: Transfer, manifest: Manifest, bounds: Bounds) -> None:
         """Blocks."""
         shop = self._shop
-        require_within_limit(manifest.bytes, shop.node.settings.max_transfer_bytes)
+        require_within_limit(manifest.bytes, shop.network.settings.max_transfer_bytes)
         if transfer.listed:
-            if shop.history.read_survey(transfer).manifest != manifest:
+            if shop.history.read_scan(transfer).manifest != manifest:
                 raise Refusal(refusals.MANIFEST_CHANGED)
             return
         require_publishable(manifest, bounds, str(shop.home.inbox / transfer.id))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import attrs
 
-from agentbridge.transfer.selection import Selection
+from agentbridge.transfer.sources.selection import Selection
 from agentbridge.wire.files import Status
 from agentbridge.wire.records import Identity, Sender
 from agentbridge.wire.schema import Document, Text, Uuid

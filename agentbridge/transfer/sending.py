@@ -9,14 +9,14 @@ from twisted.python.failure import Failure
 from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
-from agentbridge.transfer.bulk import BulkDialect
 from agentbridge.transfer.bundles import Bundles
+from agentbridge.transfer.dialects.bulk import BulkDialect
+from agentbridge.transfer.dialects.outlet import Outlet
+from agentbridge.transfer.dialects.stream import StreamDialect
+from agentbridge.transfer.engine.producer import Producer, Reader
 from agentbridge.transfer.faults import require_within_limit
-from agentbridge.transfer.outlet import Outlet
-from agentbridge.transfer.producer import Producer, Reader
 from agentbridge.transfer.record import Transfer, same_peer
-from agentbridge.transfer.stream import StreamDialect
-from agentbridge.transfer.survey import Survey, survey
+from agentbridge.transfer.sources.scan import Scan, scan
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import refusals
 from agentbridge.wire.records import BULK, STREAM, Sender
@@ -98,7 +98,7 @@ class Sending:
         shop, ledger = self._shop, self._shop.ledger
         found = await self._list(transfer)
         self._require_allowed(transfer)
-        require_within_limit(transfer.total_bytes, shop.node.settings.max_transfer_bytes)
+        require_within_limit(transfer.total_bytes, shop.network.settings.max_transfer_bytes)
         sender = self._sender(transfer)
         if sender is None:
             raise Refusal(refusals.SENDER_OFFLINE)
@@ -129,18 +129,18 @@ class Sending:
         await Producer(reader, shop.runtime, before_read=lambda: self._require_allowed(transfer)).pour(outlet)
         await shop.channel.request(link, transfer.id, "finish")
 
-    async def _list(self, transfer: Transfer) -> Survey:
+    async def _list(self, transfer: Transfer) -> Scan:
         shop = self._shop
         if transfer.listed:
-            return await shop.runtime.in_thread(shop.history.read_survey, transfer)
+            return await shop.runtime.in_thread(shop.history.read_scan, transfer)
 
-        def walk() -> tuple[Survey, list[str]]:
+        def walk() -> tuple[Scan, list[str]]:
             assert transfer.selection is not None
             self._require_allowed(transfer)
-            found, skipped = survey(
+            found, skipped = scan(
                 transfer.selection, shop.home, limits.BULK_ENTRIES, lambda: not (transfer.ended or self._closed)
             )
-            shop.history.write_survey(transfer, found)
+            shop.history.write_scan(transfer, found)
             return found, skipped
 
         shop.ledger.move(transfer, "preparing")
@@ -153,7 +153,7 @@ class Sending:
     def _require_allowed(self, transfer: Transfer) -> None:
         """A fetch stops as soon as its root is no longer allowed."""
         if transfer.requested is not None and transfer.selection is not None:
-            transfer.selection.require_within(self._shop.node.settings.fetch_roots)
+            transfer.selection.require_within(self._shop.network.settings.fetch_roots)
 
     def _rest(self, transfer: Transfer, link: Link, reason: str) -> None:
         """The wait is random, so that two PCs which each found the other full do not meet again."""

@@ -2,32 +2,32 @@
 
 from agentbridge.errors import Refusal
 from agentbridge.home import Home
-from agentbridge.mail.office import PostOffice
+from agentbridge.mail.service import MailService
 from agentbridge.network.link import Link
-from agentbridge.network.node import Node
+from agentbridge.network.service import NetworkService
 from agentbridge.runtime import Runtime
-from agentbridge.transfer.channel import Call, Channel, RemoteRefusal
+from agentbridge.transfer.dialects.channel import Call, Channel, RemoteRefusal
+from agentbridge.transfer.engine.space import Space
 from agentbridge.transfer.faults import reported_by
-from agentbridge.transfer.history import History
 from agentbridge.transfer.ledger import Ledger
 from agentbridge.transfer.record import Direction, Transfer
-from agentbridge.transfer.space import Space
+from agentbridge.transfer.store import History
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Status
 from agentbridge.wire.records import Identity, Sender
 
 
 class Workshop:
-    def __init__(self, home: Home, node: Node, office: PostOffice, runtime: Runtime) -> None:
+    def __init__(self, home: Home, network: NetworkService, mail: MailService, runtime: Runtime) -> None:
         self.home = home
-        self.node = node
+        self.network = network
         self.runtime = runtime
-        self.switchboard = node.switchboard
-        self.presence = office.presence
-        self.roster = office.roster
+        self.switchboard = network.switchboard
+        self.presence = mail.presence
+        self.roster = mail.roster
         self.history = History(home, runtime)
-        self.ledger = Ledger(home, self.history, office.mailboxes, runtime)
-        self.channel = Channel(node.switchboard)
+        self.ledger = Ledger(home, self.history, mail.mailboxes, runtime)
+        self.channel = Channel(network.switchboard)
         self.space = Space(home.path)
         # Transfers that another PC ended before we had heard of them, by PC and id.
         self.stillborn: dict[tuple[str, str], Status] = {}

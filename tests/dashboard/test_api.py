@@ -110,7 +110,7 @@ class NetworkTests(DashboardCase):
             await held
             return await configure(changes)
 
-        with mock.patch.object(desk.broker, "configure", side_effect=slow_configure) as spy:
+        with mock.patch.object(desk.pairings, "configure", side_effect=slow_configure) as spy:
             connection = visitor.connect()
             self.addCleanup(connection.close)
             headers = {"cookie": f"ab_ui={visitor.secret}", "x-agent-bridge": "1"}
@@ -164,8 +164,8 @@ class TransferTests(DashboardCase):
     async def test_a_failing_broker_gives_503(self):
         desk = await self.pc("desk")
         visitor = self.visit(desk)
-        with mock.patch.object(desk.broker, "cancel_transfer", side_effect=BridgeError("The disk is full.")):
+        with mock.patch.object(desk.files, "cancel_transfer", side_effect=BridgeError("The disk is full.")):
             await self.assert_error(visitor.request("POST", f"/api/transfers/{UNKNOWN_ID}/cancel"), 503, "disk is full")
-        with mock.patch.object(desk.broker, "transfers", side_effect=ZeroDivisionError):
+        with mock.patch.object(desk.files, "transfers", side_effect=ZeroDivisionError):
             await self.assert_error(visitor.request("GET", "/api/transfers"), 503, "agentbridge.log")
         self.assertEqual(len(self.flushLoggedErrors(ZeroDivisionError)), 1)

@@ -7,9 +7,9 @@ from twisted.trial.unittest import SynchronousTestCase
 from agentbridge import config
 from agentbridge.errors import BridgeError
 from agentbridge.home import Home
-from agentbridge.network.keystore import KeyStore
+from agentbridge.network.keyfile import KeyStore
 from agentbridge.system.files import make_private_folder
-from agentbridge.transfer import journal
+from agentbridge.transfer.engine import journal
 from tests.fuzz.campaign import Campaign
 from tests.fuzz.mutation import mutate_bytes, mutate_json
 from tests.support.processes import scratch_folder

@@ -1,7 +1,6 @@
 """Mutated lines on the local socket. Networking is off and stays off, so that no mutated address is ever dialled."""
 
 from agentbridge import handshake
-from agentbridge.broker import OPERATIONS
 from tests.fuzz.campaign import SECONDS, Campaign
 from tests.fuzz.mutation import confine, dump, mutate_json, mutate_value
 from tests.local.caller import LocalCase
@@ -38,7 +37,7 @@ class LocalFuzz(LocalCase):
 
     def test_every_operation_has_a_sample(self):
         """But for `configure`, which could turn networking on. Its input is fuzzed as config.json."""
-        self.assertEqual(OPERATIONS.keys() - ARGUMENTS.keys(), {"configure"})
+        self.assertEqual(self.desk.operations.keys() - ARGUMENTS.keys(), {"configure"})
 
     async def test_arguments(self):
         files = self.desk.folder / "files"

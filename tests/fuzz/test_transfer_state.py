@@ -3,7 +3,7 @@
 import json
 
 from agentbridge.errors import BridgeError
-from agentbridge.transfer.history import History
+from agentbridge.transfer.store import History
 from agentbridge.wire import records
 from tests.fuzz import scripts
 from tests.fuzz.campaign import SECONDS, Campaign
@@ -77,7 +77,7 @@ class StateFuzz(BrokerCase):
         history = History(self.desk.home, self.runtime)
         await history.load()
         transfer = history.get(self.sending)
-        survey, path = history.read_survey(transfer), history.folder(transfer) / "manifest"
+        scan, path = history.read_scan(transfer), history.folder(transfer) / "manifest"
         valid = path.read_bytes()
         campaign = Campaign(self, 200)
         for random in campaign:
@@ -85,7 +85,7 @@ class StateFuzz(BrokerCase):
             path.write_bytes(content)
             with campaign.trying(content):
                 try:
-                    self.assertEqual(history.read_survey(transfer), survey)
+                    self.assertEqual(history.read_scan(transfer), scan)
                     campaign.note("unharmed")
                 except BridgeError as error:
                     self.assertIn(str(path), str(error))

@@ -6,7 +6,7 @@ import select
 
 from OpenSSL import SSL
 
-from agentbridge.network.psk import Session
+from agentbridge.network.psk import TlsSession
 from agentbridge.wire import framing
 from tests.support.processes import PATIENCE_SECONDS
 from tests.support.stranger import new_id
@@ -25,7 +25,7 @@ class Hose:
         self.deaf = False
         self.answers = 0
         self._socket = connection
-        self._session = Session.initiator(key)
+        self._session = TlsSession.initiator(key)
         self._tls = self._session.tls
         self._deframer = framing.Deframer()
         self._deframer.binary = True

@@ -49,7 +49,7 @@ class DurabilityTests(BrokerCase):
 
     async def test_a_pc_that_outruns_the_disk_is_made_to_wait_and_loses_nothing(self):
         self.patch(limits, "UNANSWERED_BYTES", limits.MIB)
-        link = self.desk._node.switchboard.links[self.node.id]
+        link = self.desk._network.switchboard.links[self.node.id]
         bodies = [f"{number} \N{GRINNING FACE}" + "x" * 20_000 for number in range(40)]
         with self.slow_disk():
             for body in bodies:

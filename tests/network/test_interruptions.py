@@ -3,7 +3,7 @@
 from collections import Counter
 
 from agentbridge.errors import BridgeError
-from agentbridge.network.keystore import KeyStore
+from agentbridge.network.keyfile import KeyStore
 from agentbridge.network.link import Link
 from agentbridge.wire import codes
 from tests.support.brokers import BrokerCase

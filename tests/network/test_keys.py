@@ -134,7 +134,7 @@ class KeyFileTests(BrokerCase):
     async def test_an_unusable_file_is_left_alone_and_costs_no_mail(self):
         desk, laptop = await self.paired()
         await desk.stop()
-        await self.until(lambda: not laptop._node.switchboard.links)
+        await self.until(lambda: not laptop._network.switchboard.links)
         queued = await laptop.say("desk/console", "later")
         keys, key = laptop.keys(), laptop.keys()["pairs"][0]["key"]
         for content, words in [

@@ -22,7 +22,7 @@ class LinkCase(BrokerCase):
         self.desk, self.node = await self.pc("desk"), Stranger(self)
 
     def link(self):
-        return self.desk._node.switchboard.links[self.node.id]
+        return self.desk._network.switchboard.links[self.node.id]
 
 
 class HelloTests(LinkCase):
@@ -214,7 +214,7 @@ class LivenessTests(LinkCase):
         newcomer.send(self.node.hello())
         await old.next("echo")
         await self.desk.unlink("node")
-        self.assertEqual(self.desk._node.switchboard.links, {})
+        self.assertEqual(self.desk._network.switchboard.links, {})
         await newcomer.hung_up()
 
     async def test_a_node_acceptor_that_hangs_up_is_explained(self):
@@ -243,7 +243,7 @@ class TwoBrokerTests(BrokerCase):
 
     async def test_a_copied_home_is_reported_and_does_not_take_the_link(self):
         desk, laptop = await self.paired()
-        link = desk._node.switchboard.links[laptop.keys()["identity"]["id"]]
+        link = desk._network.switchboard.links[laptop.keys()["identity"]["id"]]
         copy = await self.pc("laptop", enabled=False)
         shutil.copytree(laptop.home.network, copy.home.network, dirs_exist_ok=True)
         await copy.configure({"enabled": True})

@@ -25,7 +25,7 @@ class RedialTests(BrokerCase):
         self.clock.advance(1)
         left = self.runtime.now()
         await desk.stop()
-        await self.until(lambda: not laptop._node.switchboard.links)
+        await self.until(lambda: not laptop._network.switchboard.links)
         await self.last_error(laptop, "desk", f"Nothing is listening at {desk.address}")
         await self.refused(laptop.verify("desk"), "desk is not connected", "Nothing is listening")
         await laptop.configure({"enabled": False})

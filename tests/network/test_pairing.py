@@ -33,7 +33,7 @@ class PairingTests(BrokerCase):
         self.assertEqual(here["key"], there["key"])
         self.assertEqual((here["host"], here["port"], there.get("host")), ("127.0.0.1", desk.port, None))
         shown = str([await desk.network(), await laptop.network(), *map(formatEvent, events)])
-        self.assertNotIn(here["key"], shown + repr(desk._node.keyring._store))
+        self.assertNotIn(here["key"], shown + repr(desk._network.keyring._store))
         impostor = Stranger(self)
         for code in (invitation["code"], invitation["shortCode"]):
             key = codes.read_code(code).key

@@ -13,7 +13,7 @@ from OpenSSL import SSL
 from twisted.trial.unittest import SynchronousTestCase
 
 from agentbridge.network import psk
-from agentbridge.network.psk import Session
+from agentbridge.network.psk import TlsSession
 from agentbridge.wire import codes
 from tests.support.brokers import BrokerCase
 from tests.support.processes import PATIENCE_SECONDS
@@ -50,7 +50,7 @@ class SessionTests(SynchronousTestCase):
         return server
 
     def test_is_tls_13_with_one_suite_and_forward_secrecy(self):
-        client, server = Session.initiator(KEY), Session.acceptor({codes.digest_of(KEY): KEY}.get)
+        client, server = TlsSession.initiator(KEY), TlsSession.acceptor({codes.digest_of(KEY): KEY}.get)
         shake(client.tls, server.tls)
         self.assertEqual((client.proven_key(), server.proven_key()), (KEY, KEY))
         self.assertEqual(client.tls.get_protocol_version_name(), "TLSv1.3")
@@ -62,24 +62,24 @@ class SessionTests(SynchronousTestCase):
         context.set_max_proto_version(SSL.TLS1_2_VERSION)
         older = SSL.Connection(context)
         older.set_connect_state()
-        server = Session.acceptor(lambda _: KEY)
+        server = TlsSession.acceptor(lambda _: KEY)
         error = self.assertRaises(SSL.Error, shake, older, server.tls)
         self.assertIn("unsupported protocol", str(error))
 
     def test_an_unknown_key_fails_as_a_wrong_one_does(self):
         def failure(key_found):
-            client, server = Session.initiator(KEY), Session.acceptor(lambda _: key_found)
+            client, server = TlsSession.initiator(KEY), TlsSession.acceptor(lambda _: key_found)
             return str(self.assertRaises(SSL.Error, shake, client.tls, server.tls))
 
         self.assertEqual(failure(None), failure("00" * 32))
 
     def test_a_certificate_fails_the_handshake(self):
-        client = Session.initiator(KEY)
+        client = TlsSession.initiator(KEY)
         error = self.assertRaises(SSL.Error, shake, client.tls, self.certificate_server())
         self.assertIn("certificate verify failed", str(error))
 
     def test_a_handshake_that_finished_by_certificate_proves_no_key(self):
-        client = Session.initiator(KEY)
+        client = TlsSession.initiator(KEY)
         client.tls.set_verify(SSL.VERIFY_NONE)
         shake(client.tls, self.certificate_server())
         self.assertIsNotNone(client.tls.get_finished())
@@ -87,7 +87,7 @@ class SessionTests(SynchronousTestCase):
 
     def test_a_ticket_does_not_outlive_its_key(self):
         """Our context per connection and random key for strangers each hide the trap, so both are undone."""
-        client, server = Session.initiator(KEY), Session.acceptor(lambda _: KEY)
+        client, server = TlsSession.initiator(KEY), TlsSession.acceptor(lambda _: KEY)
         shake(client.tls, server.tls)
         self.assertEqual(server.proven_key(), KEY)
         knows_no_key = psk._ffi.callback("unsigned int(SSL*, char*, unsigned char*, unsigned int)", lambda *_: 0)

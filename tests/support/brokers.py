@@ -38,17 +38,19 @@ class Pc:
         case.addCleanup(lambda: later(self.stop()))
 
     def __getattr__(self, name):
-        return getattr(self.broker, name)
+        if name in ("join", "leave"):
+            return getattr(self.broker.sessions, name)
+        return self.broker.operations.get(name) or getattr(self.broker, name)
 
     async def start(self):
         """Start, or start again on the same port."""
         self.broker = Broker(self.home, self.runtime, on_stop=lambda: None)
         await self.broker.start()
-        status = await self.broker.network()
+        status = await self.network()
         self.port = status.get("port")
         self.address = f"127.0.0.1:{self.port}"
         if self.port and not status["config"]["port"]:
-            await self.broker.configure({"port": self.port})
+            await self.configure({"port": self.port})
         return self
 
     async def stop(self):
@@ -61,24 +63,24 @@ class Pc:
         await self.start()
 
     async def link_to(self, acceptor, address=None, kind="code"):
-        return await self.broker.link(address or acceptor.address, (await acceptor.pair())[kind])
+        return await self.link(address or acceptor.address, (await acceptor.pair())[kind])
 
     async def session(self, name=None, agent="claude", cwd="/work/app", **details):
-        return await self.broker.join(str(cwd), 1, name=name, agent=agent, **details)
+        return await self.join(str(cwd), 1, name=name, agent=agent, **details)
 
     async def pairing(self, name):
-        return next((each for each in (await self.broker.network())["paired"] if each["name"] == name), None)
+        return next((each for each in (await self.network())["paired"] if each["name"] == name), None)
 
     async def connected(self, name):
         return (await self.pairing(name) or {}).get("connected", False)
 
     async def sees(self, name):
-        return any(peer["name"] == name for peer in (await self.broker.peers())["peers"])
+        return any(peer["name"] == name for peer in (await self.peers())["peers"])
 
     @property
     def idle(self):
         """Whether it has no connection and is making none."""
-        return not self._node.switchboard._connections and not self._node._dialler._turns._locks
+        return not self._network.switchboard._connections and not self._network._dialler._turns._locks
 
     def keys(self):
         """keys.json as it is on disk."""
@@ -86,17 +88,17 @@ class Pc:
 
     async def mail(self, session=None, **filters):
         """Unread mail that is not quiet, which stays unread."""
-        messages = (await self.broker.inbox(session or self.broker.console, **filters))["messages"]
+        messages = (await self.inbox(session or self.broker.console, **filters))["messages"]
         return [message for message in messages if not message["quiet"]]
 
     async def bodies(self, session=None):
         return [message["body"] for message in await self.mail(session)]
 
     async def say(self, to, body, session=None, **options):
-        return await self.broker.send(session or self.broker.console, to, body, **options)
+        return await self.send(session or self.broker.console, to, body, **options)
 
     async def state(self, id):
-        return (await self.broker.sent(self.broker.console, id))["messages"][0]["state"]
+        return (await self.sent(self.broker.console, id))["messages"][0]["state"]
 
 
 class BrokerCase(TestCase):

@@ -15,7 +15,7 @@ from twisted.internet.defer import Deferred, DeferredList, DeferredQueue
 from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
 from twisted.internet.protocol import Factory
 
-from agentbridge.network.psk import Session
+from agentbridge.network.psk import TlsSession
 from agentbridge.network.tls import SecureProtocol
 from agentbridge.wire import codes, framing
 from agentbridge.wire.records import Identity
@@ -154,7 +154,7 @@ class Stranger:
 
     async def connect(self, pc, key=None):
         """A connection to `pc.port` whose handshake has ended, well or badly. Nothing has been said on it."""
-        wire = self._new_wire(Session.initiator(key or self.key))
+        wire = self._new_wire(TlsSession.initiator(key or self.key))
         await connectProtocol(TCP4ClientEndpoint(reactor, "127.0.0.1", pc.port), wire)
         await wire.shaken()
         return wire
@@ -197,7 +197,7 @@ class Stranger:
         return wire
 
     def _answer_call(self):
-        wire = self._new_wire(Session.acceptor(lambda _identity: self.key))
+        wire = self._new_wire(TlsSession.acceptor(lambda _identity: self.key))
         self._callers.put(wire)
         return wire
 

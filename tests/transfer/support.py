@@ -6,9 +6,9 @@ import threading
 from pathlib import Path
 
 from agentbridge.limits import CHUNK_BYTES, MIB
-from agentbridge.transfer.producer import Reader
+from agentbridge.transfer.engine.producer import Reader
+from agentbridge.transfer.engine.staging import Staging
 from agentbridge.transfer.record import FINAL
-from agentbridge.transfer.staging import Staging
 from tests.support.brokers import BrokerCase
 from tests.support.processes import scratch_folder
 
@@ -127,7 +127,7 @@ class TransferCase(BrokerCase):
         return self.desk.home.inbox / id
 
     def cut_link(self):
-        for link in list(self.desk._node.switchboard.links.values()):
+        for link in list(self.desk._network.switchboard.links.values()):
             link.close("the test cut it")
 
     def count_written(self):

@@ -5,7 +5,7 @@ import os
 import subprocess
 
 from agentbridge import limits
-from agentbridge.transfer.space import Space
+from agentbridge.transfer.engine.space import Space
 from tests.support.means import require
 from tests.transfer.support import Gate, TransferCase, files_in
 

@@ -10,13 +10,13 @@ from twisted.trial.unittest import SynchronousTestCase
 from agentbridge.home import Home
 from agentbridge.limits import CHUNK_BYTES
 from agentbridge.system import files
-from agentbridge.transfer import journal
-from agentbridge.transfer.digests import Blake3Tally, Sha256Tally
-from agentbridge.transfer.producer import Reader, Resume
-from agentbridge.transfer.readback import ReadBack
-from agentbridge.transfer.selection import Selection
-from agentbridge.transfer.staging import Staging
-from agentbridge.transfer.survey import survey
+from agentbridge.transfer.engine import journal
+from agentbridge.transfer.engine.digests import Blake3Tally, Sha256Tally
+from agentbridge.transfer.engine.producer import Reader, Resume
+from agentbridge.transfer.engine.readback import ReadBack
+from agentbridge.transfer.engine.staging import Staging
+from agentbridge.transfer.sources.scan import scan
+from agentbridge.transfer.sources.selection import Selection
 from tests.support.processes import scratch_folder
 from tests.transfer.support import noise, read_tree, write_tree
 
@@ -68,7 +68,7 @@ class PowerCutTests(SynchronousTestCase):
     def setUp(self):
         self.scratch = scratch_folder(self)
         source = write_tree(self.scratch / "source", TREE)
-        self.survey, _ = survey(Selection([str(source / "app")]), Home(self.scratch), 100, lambda: True)
+        self.scan, _ = scan(Selection([str(source / "app")]), Home(self.scratch), 100, lambda: True)
         self.steps_left = -1
         for owner, name in STEPS:
             self.patch(owner, name, self.interruptible(getattr(owner, name)))
@@ -86,11 +86,11 @@ class PowerCutTests(SynchronousTestCase):
     def receive(self, root, tally, acknowledged):
         """Run a transfer to its end, noting in `acknowledged` how far each file was said to be safe."""
         self.disk = Disk(root)
-        staging = Staging(root / "staging", root / "inbox/id", self.survey.manifest, tally)
+        staging = Staging(root / "staging", root / "inbox/id", self.scan.manifest, tally)
         resume = staging.recover()
         for entry, end in acknowledged.items():
             self.assertTrue(resume.published[entry] or resume.offsets.get(entry, -1) >= end, "lost after its ack")
-        reader = Reader(self.survey, resume, tally)
+        reader = Reader(self.scan, resume, tally)
         while not reader.done:
             written = staging.write(reader.read(CHUNK_BYTES))
             staging.commit(written)
@@ -133,7 +133,7 @@ class PowerCutTests(SynchronousTestCase):
             self.survives(Blake3Tally, lucky)
 
     def test_offsets_from_a_receiver_are_checked(self):
-        manifest = self.survey.manifest
+        manifest = self.scan.manifest
         for offsets, fits in [
             ({2: CHUNK_BYTES}, True),
             ({2: 5}, False),

@@ -7,11 +7,11 @@ import threading
 from twisted.internet.defer import Deferred
 
 from agentbridge import limits
-from agentbridge.transfer.bulk import _pages
+from agentbridge.transfer.dialects.bulk import _pages
+from agentbridge.transfer.engine.producer import Reader
+from agentbridge.transfer.engine.space import Space
+from agentbridge.transfer.engine.staging import Staging
 from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.producer import Reader
-from agentbridge.transfer.space import Space
-from agentbridge.transfer.staging import Staging
 from agentbridge.wire.files import Fetch
 from agentbridge.wire.framing import encode
 from tests.transfer.support import Gate, TransferCase, files_in, in_both_dialects, noise, read_tree, write_tree

@@ -12,7 +12,7 @@ from agentbridge.cli import formats
 from agentbridge.cli.checks.result import Check, failed, passed
 from agentbridge.errors import BridgeError
 from agentbridge.home import Home
-from agentbridge.network.keystore import KeyStore
+from agentbridge.network.keyfile import KeyStore
 from agentbridge.system.files import require_private
 
 

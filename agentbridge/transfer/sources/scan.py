@@ -13,10 +13,10 @@ from agentbridge.errors import Refusal
 from agentbridge.home import Home
 from agentbridge.system.folders import Folders, Place, is_link, listing
 from agentbridge.text import one_line
-from agentbridge.transfer import ignores
 from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.ignores import Rules
-from agentbridge.transfer.selection import Selection
+from agentbridge.transfer.sources import ignores
+from agentbridge.transfer.sources.ignores import Rules
+from agentbridge.transfer.sources.selection import Selection
 from agentbridge.wire import refusals
 from agentbridge.wire.manifest import BULK_BOUNDS, FOLDER, Manifest, alias, name_fault, weight
 from agentbridge.wire.schema import utf16_length
@@ -29,7 +29,7 @@ _LINK = "is a symbolic link"
 
 
 @attrs.frozen
-class Survey:
+class Scan:
     manifest: Manifest
     # The folder that holds each top-level entry.
     parents: dict[str, str]
@@ -42,7 +42,7 @@ def stamp(facts: os.stat_result) -> int:
     return (facts.st_mtime_ns * 0x9E3779B97F4A7C15 + facts.st_ino) & 0x7FFFFFFFFFFFFFFF
 
 
-def survey(selection: Selection, home: Home, most_entries: int, wanted: Callable[[], bool]) -> tuple[Survey, list[str]]:
+def scan(selection: Selection, home: Home, most_entries: int, wanted: Callable[[], bool]) -> tuple[Scan, list[str]]:
     """Also gives a line for each unsafe entry that was left out. The walk ends early once it is not `wanted`."""
     walk = _Walk(selection, _secrets(home), most_entries, wanted)
     for path in selection.paths:
@@ -67,7 +67,7 @@ class _Walk:
     def __init__(
         self, selection: Selection, secrets: set[tuple[int, int]], most_entries: int, wanted: Callable[[], bool]
     ) -> None:
-        self.found = Survey(Manifest([], []), {}, [])
+        self.found = Scan(Manifest([], []), {}, [])
         self.skipped: list[str] = []
         self.skipped_count = 0
         self._selection = selection

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from agentbridge import limits
 from agentbridge.errors import Refusal
-from agentbridge.mail.presence import Presence, Session
 from agentbridge.network.link import Link
 from agentbridge.network.switchboard import Switchboard
+from agentbridge.peers.sessions import Presence, Session
 from agentbridge.wire import refusals
 from agentbridge.wire.records import Sender
 from agentbridge.wire.schema import Document

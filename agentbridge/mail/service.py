@@ -1,48 +1,46 @@
 """The parts of mail, joined up: sessions come and go here, and new messages start here."""
 
-from collections.abc import Callable
-
 from twisted.internet.defer import DeferredLock
 from twisted.internet.task import LoopingCall
 
 from agentbridge import limits
-from agentbridge.config import Config
+from agentbridge.database import Database
 from agentbridge.errors import BridgeError, InvalidInput, Refusal
 from agentbridge.mail import naming, store
-from agentbridge.mail.archive import Archive
-from agentbridge.mail.database import Database
-from agentbridge.mail.directory import Directory, Target
-from agentbridge.mail.heirs import Heirs
+from agentbridge.mail.history import MailHistory
 from agentbridge.mail.mailboxes import Mailboxes
+from agentbridge.mail.orphans import Orphans
 from agentbridge.mail.outbox import Outbox
-from agentbridge.mail.presence import Presence, Session
-from agentbridge.mail.roster import Roster
 from agentbridge.mail.tables import HERE, Letter
 from agentbridge.mail.wake import Waker
-from agentbridge.network.node import Node
+from agentbridge.network.service import NetworkService
+from agentbridge.peers.addressing import Directory, Target
+from agentbridge.peers.advertising import Roster
+from agentbridge.peers.sessions import Presence, Session
 from agentbridge.runtime import Runtime, spawn
+from agentbridge.settings import Settings
 from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import Receipt, Send
 from agentbridge.wire.schema import Document, clip, utf16_length
 
 
-class PostOffice:
-    def __init__(self, database: Database, node: Node, runtime: Runtime, config: Callable[[], Config]) -> None:
+class MailService:
+    def __init__(self, database: Database, network: NetworkService, runtime: Runtime, settings: Settings) -> None:
         self.presence = Presence(runtime.now())
-        self.directory = Directory(self.presence, node)
-        self.roster = Roster(self.presence, node.switchboard)
+        self.directory = Directory(self.presence, network)
+        self.roster = Roster(self.presence, network.switchboard)
         self.mailboxes = Mailboxes(database, self.presence, runtime)
-        self.outbox = Outbox(database, node, self.roster, self.mailboxes, runtime)
-        self.archive = Archive(database, self.directory, node.switchboard, runtime)
-        self.waker = Waker(database, self.presence, self.mailboxes, runtime, config)
-        self._heirs = Heirs(database, self.presence, self.mailboxes, runtime)
+        self.outbox = Outbox(database, network, self.roster, self.mailboxes, runtime)
+        self.history = MailHistory(database, self.directory, network.switchboard, runtime)
+        self.waker = Waker(database, self.presence, self.mailboxes, runtime, settings)
+        self._orphans = Orphans(database, self.presence, self.mailboxes, runtime)
         self._database = database
-        self._node = node
+        self._network = network
         self._runtime = runtime
         self._joining = DeferredLock()
         self._timer: LoopingCall | None = None
-        node.switchboard.answer("send", Send, self.mailboxes.receive)
-        node.switchboard.answer("receipt", Receipt, self.mailboxes.give_receipt)
+        network.switchboard.answer("send", Send, self.mailboxes.receive)
+        network.switchboard.answer("receipt", Receipt, self.mailboxes.give_receipt)
 
     def start(self) -> None:
         self._timer = self._runtime.every(limits.TICK_SECONDS, self.outbox.tick)
@@ -76,13 +74,13 @@ class PostOffice:
             self.mailboxes.left_behind.pop(name, None)
             self.presence.add(session)
             if by_default:
-                spawn(self._heirs.adopt(session))
+                spawn(self._orphans.adopt(session))
             return session
 
     def leave(self, session: Session) -> None:
         self.presence.remove(session)
         if self._timer:
-            self._heirs.bequeath(session)
+            self._orphans.bequeath(session)
 
     async def send(
         self, caller: Session, to: str, body: str, reply_to: str | None, conversation: str | None, wake: bool
@@ -91,8 +89,8 @@ class PostOffice:
         _check(body, conversation)
         targets = self.directory.resolve_all(to, caller.name)
         target = targets[0]
-        if target.pc and not self._node.settings.outbox_seconds:
-            self._node.link_to(target.pc)
+        if target.pc and not self._network.settings.outbox_seconds:
+            self._network.link_to(target.pc)
         now = self._runtime.now()
         letter = Letter(
             id=new_id(),
@@ -141,7 +139,7 @@ class PostOffice:
         outcome = await self.outbox.outcome(letter)
         if isinstance(outcome, Refusal):
             raise BridgeError(f"{letter.host} refused the message: {clip(str(outcome), 512)}")
-        goes_again = self._node.settings.outbox_seconds and self._node.keyring.pairing(letter.destination)
+        goes_again = self._network.settings.outbox_seconds and self._network.keyring.pairing(letter.destination)
         return outcome or ("queued" if goes_again else "unconfirmed")
 
     def _note(self, target: Target, state: str, passed_over: int) -> str | None:
@@ -153,7 +151,7 @@ class PostOffice:
             return None
         if state == "unconfirmed":
             return f"{target.pc.name} did not answer in time, so it may not have arrived."
-        if target.pc.id in self._node.switchboard.links:
+        if target.pc.id in self._network.switchboard.links:
             return f"{target.pc.name} has not answered yet. It is sent again until it does."
         return f"{target.pc.name} is not connected. The message goes out when it reconnects."
 

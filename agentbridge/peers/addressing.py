@@ -3,11 +3,10 @@
 from typing import NamedTuple, get_args
 
 from agentbridge.errors import InvalidInput, NotFound
-from agentbridge.mail.notices import NOTIFIER
-from agentbridge.mail.presence import CONSOLE, Presence
-from agentbridge.network.keystore import Pairing
+from agentbridge.network.keyfile import Pairing
 from agentbridge.network.link import Link
-from agentbridge.network.node import Node
+from agentbridge.network.service import NetworkService
+from agentbridge.peers.sessions import CONSOLE, NOTIFIER, Presence
 from agentbridge.wire.names import find_named
 from agentbridge.wire.records import Agent, Peer
 from agentbridge.wire.schema import NAME, Document
@@ -25,12 +24,12 @@ class Target(NamedTuple):
 
 
 class Directory:
-    def __init__(self, presence: Presence, node: Node) -> None:
+    def __init__(self, presence: Presence, network: NetworkService) -> None:
         self._presence = presence
-        self._node = node
+        self._network = network
 
     def peers(self) -> list[Document]:
-        remote = [peer for link in self._node.switchboard.links.values() for peer in self.peers_on(link)]
+        remote = [peer for link in self._network.switchboard.links.values() for peer in self.peers_on(link)]
         return [*(session.describe() for session in self._presence.sessions.values()), *remote]
 
     def peers_on(self, link: Link) -> list[Document]:
@@ -40,7 +39,7 @@ class Directory:
         """`pc` is an instance id, or empty for this PC."""
         if not pc:
             return name in self._presence.sessions
-        link = self._node.switchboard.links.get(pc)
+        link = self._network.switchboard.links.get(pc)
         peer = link.peers.get(name) if link else None
         return peer is not None and not peer.unavailable
 
@@ -54,13 +53,13 @@ class Directory:
         """The one peer that `address` names, whether or not it is online."""
         pc, slash, name = (part.strip() for part in address.partition("/"))
         if slash and not self._is_own(pc):
-            pairing = self._node.pairing(pc)
+            pairing = self._network.pairing(pc)
             peer = self._find_remote(pairing, name)
             return Target(pairing, peer.name if peer else self._valid(name, pairing))
         name = name if slash else pc
         if session := self._presence.find(name):
             return Target(None, session.name)
-        if not slash and (meant := find_named(name, self._node.keyring.pairings, lambda pairing: [pairing.name])):
+        if not slash and (meant := find_named(name, self._network.keyring.pairings, lambda pairing: [pairing.name])):
             raise InvalidInput(f"{meant.name} is a PC. Name a peer there, such as {meant.name}/console.")
         if name.lower() == NOTIFIER.name:
             raise InvalidInput(f"Notices from {NOTIFIER.name} take no reply. {self.who_is_online(None)}")
@@ -83,11 +82,11 @@ class Directory:
         return members
 
     def _is_own(self, pc: str) -> bool:
-        paired = any(pc == pairing.name for pairing in self._node.keyring.pairings)
-        return not paired and pc.lower() == self._node.settings.name.lower()
+        paired = any(pc == pairing.name for pairing in self._network.keyring.pairings)
+        return not paired and pc.lower() == self._network.settings.name.lower()
 
     def _find_remote(self, pairing: Pairing, name: str) -> Peer | None:
-        link = self._node.switchboard.links.get(pairing.id)
+        link = self._network.switchboard.links.get(pairing.id)
         peers = _available(link) if link else []
         if name.startswith("project:"):
             members = [peer for peer in peers if peer.project_address == name and not peer.job_agent]

@@ -5,7 +5,7 @@ import os
 from agentbridge import limits
 from agentbridge.system import files
 from agentbridge.system.folders import Place, open_to_read
-from agentbridge.transfer.digests import Tally
+from agentbridge.transfer.engine.digests import Tally
 
 _BLOCK_BYTES = 512 * limits.KIB
 # Past this much, a file would push other things out of the system's cache, and growing that is itself slow.

@@ -10,8 +10,8 @@ from twisted.trial.unittest import SynchronousTestCase
 from agentbridge.errors import InvalidInput
 from agentbridge.home import Home
 from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.selection import Selection
-from agentbridge.transfer.survey import survey
+from agentbridge.transfer.sources.scan import scan
+from agentbridge.transfer.sources.selection import Selection
 from agentbridge.wire.manifest import FOLDER
 from tests.support.means import require
 from tests.support.processes import scratch_folder
@@ -27,7 +27,7 @@ class SurveyTests(SynchronousTestCase):
 
     def walk(self, *paths, cwd="", exclude=(), gitignore=False, skip_unsafe=False, most=1000):
         selection = Selection.of(list(paths), str(self.root / cwd), list(exclude), gitignore, skip_unsafe)
-        found, self.skipped = survey(selection, Home(self.root / "home"), most, lambda: True)
+        found, self.skipped = scan(selection, Home(self.root / "home"), most, lambda: True)
         return [path for path, size in zip(found.manifest.paths, found.manifest.sizes, strict=True) if size != FOLDER]
 
     def refusal(self, *paths, **options):

@@ -19,8 +19,8 @@ from agentbridge.network.acceptor import Acceptor
 from agentbridge.network.dialler import Dialler
 from agentbridge.network.discovery import Discovery
 from agentbridge.network.health import HealthBook
+from agentbridge.network.keyfile import Pairing
 from agentbridge.network.keyring import Keyring
-from agentbridge.network.keystore import Pairing
 from agentbridge.network.link import Link
 from agentbridge.network.switchboard import Switchboard
 from agentbridge.runtime import Runtime
@@ -31,7 +31,7 @@ from agentbridge.wire.schema import Document, unstructure
 log = Logger()
 
 
-class Node:
+class NetworkService:
     def __init__(self, home: Home, runtime: Runtime) -> None:
         self.settings = NetworkSettings()
         # Why networking is not running, or the keys cannot be read.

@@ -13,9 +13,9 @@ from zope.interface import implementer
 from agentbridge import limits
 from agentbridge.runtime import Runtime
 from agentbridge.system.folders import Folders, open_to_read
-from agentbridge.transfer.digests import Tally
+from agentbridge.transfer.engine.digests import Tally
 from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.survey import Survey, stamp
+from agentbridge.transfer.sources.scan import Scan, stamp
 from agentbridge.wire.manifest import FOLDER, Manifest
 from agentbridge.wire.pieces import Piece
 
@@ -131,10 +131,10 @@ class Producer:
 
 
 class Reader:
-    """Turns a survey into pieces, in order. It blocks, and finds each file afresh for each batch."""
+    """Turns a scan into pieces, in order. It blocks, and finds each file afresh for each batch."""
 
-    def __init__(self, survey: Survey, resume: Resume, tally: type[Tally]) -> None:
-        self._survey = survey
+    def __init__(self, scan: Scan, resume: Resume, tally: type[Tally]) -> None:
+        self._scan = scan
         self._resume = resume
         self._new_tally = tally
         self._entry = self._offset = 0
@@ -143,11 +143,11 @@ class Reader:
 
     @property
     def done(self) -> bool:
-        return self._entry == len(self._survey.manifest.paths)
+        return self._entry == len(self._scan.manifest.paths)
 
     def read(self, most_bytes: int) -> list[Piece]:
         """May give nothing and yet not be `done`."""
-        manifest = self._survey.manifest
+        manifest = self._scan.manifest
         pieces: list[Piece] = []
         self._room = most_bytes
         last = min(self._entry + _PIECES_AT_ONCE, len(manifest.paths))
@@ -159,9 +159,9 @@ class Reader:
 
     def _read_file(self, folders: Folders, pieces: list[Piece]) -> bool:
         """Whether the file was read to its end."""
-        entry, survey = self._entry, self._survey
-        path, size = survey.manifest.paths[entry], survey.manifest.sizes[entry]
-        source = f"{survey.parents[path.partition('/')[0]]}/{path}"
+        entry, scan = self._entry, self._scan
+        path, size = scan.manifest.paths[entry], scan.manifest.sizes[entry]
+        source = f"{scan.parents[path.partition('/')[0]]}/{path}"
         folder, _, name = source.rpartition("/")
         try:
             descriptor = open_to_read(folders.locate(folder, name))
@@ -176,7 +176,7 @@ class Reader:
             raise Fault(f"cannot read {path}: {error.strerror}", local) from None
         except EOFError:
             facts = None
-        if facts is None or facts.st_size != size or stamp(facts) != survey.stamps[entry]:
+        if facts is None or facts.st_size != size or stamp(facts) != scan.stamps[entry]:
             local = f"{os.path.normpath(source)} changed while it was being sent. Send it again."
             raise Fault(f"source file changed: {path}", local)
         return ended

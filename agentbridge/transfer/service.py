@@ -5,24 +5,24 @@ from twisted.internet.task import LoopingCall
 from agentbridge import limits
 from agentbridge.errors import BridgeError, InvalidInput
 from agentbridge.home import Home
-from agentbridge.mail.directory import Target
-from agentbridge.mail.office import PostOffice
-from agentbridge.mail.presence import Session
-from agentbridge.network.keystore import Pairing
+from agentbridge.mail.service import MailService
+from agentbridge.network.keyfile import Pairing
 from agentbridge.network.link import Link
-from agentbridge.network.node import Node
+from agentbridge.network.service import NetworkService
+from agentbridge.peers.addressing import Target
+from agentbridge.peers.sessions import Session
 from agentbridge.runtime import Runtime
 from agentbridge.transfer import cleaning
-from agentbridge.transfer.bulk import BulkDialect
 from agentbridge.transfer.bundles import Bundles
+from agentbridge.transfer.dialects.bulk import BulkDialect
+from agentbridge.transfer.dialects.stream import StreamDialect
 from agentbridge.transfer.endings import Endings
 from agentbridge.transfer.faults import Fault
 from agentbridge.transfer.fetching import Fetching
 from agentbridge.transfer.receiving import Receiving
 from agentbridge.transfer.record import Direction, Transfer
-from agentbridge.transfer.selection import Selection
 from agentbridge.transfer.sending import Sending
-from agentbridge.transfer.stream import StreamDialect
+from agentbridge.transfer.sources.selection import Selection
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import STREAM
@@ -32,10 +32,10 @@ _TICK_SECONDS = 1
 
 
 class Transfers:
-    def __init__(self, home: Home, node: Node, office: PostOffice, runtime: Runtime) -> None:
-        self._shop = shop = Workshop(home, node, office, runtime)
+    def __init__(self, home: Home, network: NetworkService, mail: MailService, runtime: Runtime) -> None:
+        self._shop = shop = Workshop(home, network, mail, runtime)
         self.history = shop.history
-        self._directory = office.directory
+        self._directory = mail.directory
         self._endings = Endings(shop)
         self._receiving = Receiving(shop)
         self._bundles = Bundles(shop)
@@ -43,7 +43,7 @@ class Transfers:
         self._sending = Sending(shop, StreamDialect(shop.channel, self._receiving), self._bulk, self._bundles)
         self._fetching = Fetching(shop, self._sending)
         self._timers: list[LoopingCall] = []
-        node.on_unlinked.append(lambda _: self._end_unlinked())
+        network.on_unlinked.append(lambda _: self._end_unlinked())
 
     async def load(self) -> None:
         await self.history.load()
@@ -106,13 +106,13 @@ class Transfers:
     def _require_online(self, address: str) -> Target:
         target = self._directory.resolve(address)
         if target.pc:
-            self._shop.node.link_to(target.pc)
+            self._shop.network.link_to(target.pc)
         if not self._directory.is_online(target.pc.id if target.pc else "", target.name):
             raise BridgeError(f"{target} is not online, as it must be. {self._directory.who_is_online(target.pc)}")
         return target
 
     def _begin(self, direction: Direction, caller: Session, pc: Pairing, name: str) -> tuple[Transfer, Link]:
-        link = self._shop.node.link_to(pc)
+        link = self._shop.network.link_to(pc)
         other = link.peers[name].sender
         return self._shop.new_transfer(new_id(), direction, link.pc, caller.sender, other), link
 
@@ -138,7 +138,7 @@ class Transfers:
 
     def _end_unlinked(self) -> None:
         """Checked at each tick too, since a crash may come between the unlinking and this."""
-        keyring = self._shop.node.keyring
+        keyring = self._shop.network.keyring
         for transfer in list(self._shop.ledger.unfinished.values()) if keyring.loaded else ():
             if transfer.pc and not keyring.pairing(transfer.pc.id):
                 self._shop.ledger.fail(transfer, BridgeError(f"{transfer.pc.name} was unlinked."), tell=False)

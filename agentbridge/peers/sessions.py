@@ -12,6 +12,8 @@ from agentbridge.wire.records import Activity, Sender
 from agentbridge.wire.schema import Document, clip
 
 CONSOLE = "console"
+# Whom the broker's own notices are from.
+NOTIFIER = Sender("agent-bridge", "agent-bridge", "other")
 
 # Cut so that a snapshot of 256 sessions always fits in a record.
 _CWD_UNITS = 1024

@@ -3,16 +3,16 @@
 import uuid
 from sqlite3 import Connection
 
+from agentbridge.database import Database
 from agentbridge.mail import naming, store
-from agentbridge.mail.database import Database
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.notices import notice
-from agentbridge.mail.presence import Presence, Session
 from agentbridge.mail.tables import Letter
+from agentbridge.peers.sessions import Presence, Session
 from agentbridge.runtime import Runtime, spawn
 
 
-class Heirs:
+class Orphans:
     def __init__(self, database: Database, presence: Presence, mailboxes: Mailboxes, runtime: Runtime) -> None:
         self._database = database
         self._presence = presence

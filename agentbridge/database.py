@@ -13,7 +13,6 @@ from twisted.internet.defer import Deferred, fail
 from twisted.python.failure import Failure
 
 from agentbridge.errors import BridgeError
-from agentbridge.mail.tables import FORMAT, SCHEMA
 from agentbridge.runtime import Runtime
 
 P = ParamSpec("P")
@@ -21,6 +20,8 @@ T = TypeVar("T")
 
 # Keeps a commit from being put off for as long as jobs keep coming.
 _JOBS_IN_A_COMMIT = 256
+# `N-name.sql` takes the database from format N - 1 to N, in one transaction. One that is released never changes.
+_MIGRATIONS = {int(path.name.partition("-")[0]): path for path in Path(__file__).with_name("migrations").glob("*.sql")}
 
 
 class _Job(NamedTuple):
@@ -101,11 +102,12 @@ class Database:
         connection = sqlite3.connect(self._path, check_same_thread=False)
         try:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
+            if version > max(_MIGRATIONS):
                 raise BridgeError(f"{self._path} was written by a newer agent-bridge. Upgrade this one.")
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
-            if version < FORMAT:
-                connection.executescript(f"BEGIN; {SCHEMA}; PRAGMA user_version = {FORMAT}; COMMIT")
+            for number in range(version + 1, max(_MIGRATIONS) + 1):
+                script = _MIGRATIONS[number].read_text(encoding="utf-8")
+                connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
         except BaseException:
             connection.close()
             raise

@@ -9,10 +9,10 @@ from twisted.internet.interfaces import IReactorTime
 from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
-from agentbridge.transfer.channel import Call, Reply
-from agentbridge.transfer.digests import Blake3Tally
-from agentbridge.transfer.outlet import Parcel, Release
-from agentbridge.transfer.producer import Resume
+from agentbridge.transfer.dialects.channel import Call, Reply
+from agentbridge.transfer.dialects.outlet import Parcel, Release
+from agentbridge.transfer.engine.digests import Blake3Tally
+from agentbridge.transfer.engine.producer import Resume
 from agentbridge.transfer.receiving import Receiving
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import pieces, refusals

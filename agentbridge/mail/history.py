@@ -5,13 +5,13 @@ from sqlite3 import Connection
 
 from twisted.internet.defer import Deferred, DeferredLock, gatherResults
 
+from agentbridge.database import Database
 from agentbridge.errors import BridgeError, NoAnswer, NotFound, Refusal
-from agentbridge.mail.database import Database
-from agentbridge.mail.directory import Directory
 from agentbridge.mail.mailboxes import as_message
-from agentbridge.mail.presence import CONSOLE, Session
 from agentbridge.mail.tables import COLUMNS, HERE, Letter
 from agentbridge.network.switchboard import Switchboard
+from agentbridge.peers.addressing import Directory
+from agentbridge.peers.sessions import CONSOLE, Session
 from agentbridge.runtime import Runtime
 from agentbridge.wire.records import RECIPIENT_RECEIPTS
 from agentbridge.wire.schema import Document
@@ -27,7 +27,7 @@ _WITH_PREVIEW = COLUMNS.replace("body", "substr(body, 1, 140)")
 _WITHOUT_BODY = COLUMNS.replace("body", "''")
 
 
-class Archive:
+class MailHistory:
     def __init__(self, database: Database, directory: Directory, switchboard: Switchboard, runtime: Runtime) -> None:
         self._database = database
         self._directory = directory

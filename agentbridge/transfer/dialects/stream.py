@@ -9,11 +9,11 @@ import pybase64
 from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
-from agentbridge.transfer.channel import Call, Channel, Reply
-from agentbridge.transfer.digests import Sha256Tally
+from agentbridge.transfer.dialects.channel import Call, Channel, Reply
+from agentbridge.transfer.dialects.outlet import Parcel, Release
+from agentbridge.transfer.engine.digests import Sha256Tally
+from agentbridge.transfer.engine.producer import Resume
 from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.outlet import Parcel, Release
-from agentbridge.transfer.producer import Resume
 from agentbridge.transfer.receiving import Receiving
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Chunk, FinishFile, Offer, decode_base64

@@ -10,7 +10,7 @@ from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from agentbridge.network.link import Link
-from agentbridge.transfer.channel import Answered, Channel
+from agentbridge.transfer.dialects.channel import Answered, Channel
 from agentbridge.wire.files import Answer
 from agentbridge.wire.framing import Bytes
 from agentbridge.wire.pieces import Piece

@@ -21,11 +21,11 @@ from typing import NamedTuple
 from agentbridge import limits
 from agentbridge.system import files
 from agentbridge.system.folders import Folders
-from agentbridge.transfer import journal
-from agentbridge.transfer.digests import Tally
+from agentbridge.transfer.engine import journal
+from agentbridge.transfer.engine.digests import Tally
+from agentbridge.transfer.engine.producer import Resume
+from agentbridge.transfer.engine.readback import ReadBack
 from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.producer import Resume
-from agentbridge.transfer.readback import ReadBack
 from agentbridge.wire import refusals
 from agentbridge.wire.manifest import FOLDER, Manifest
 from agentbridge.wire.pieces import Piece

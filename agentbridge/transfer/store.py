@@ -14,7 +14,7 @@ from agentbridge.home import Home
 from agentbridge.runtime import Runtime, Turns, shielded
 from agentbridge.system.files import make_private_folder, replace_file
 from agentbridge.transfer.record import FORMAT, Transfer
-from agentbridge.transfer.survey import Survey
+from agentbridge.transfer.sources.scan import Scan
 from agentbridge.wire.manifest import Manifest
 from agentbridge.wire.schema import UUID, Document, structure, unstructure
 
@@ -63,29 +63,29 @@ class History:
     def make_folder(self, transfer: Transfer) -> None:
         self._make_folders(self.folder(transfer))
 
-    def write_survey(self, transfer: Transfer, survey: Survey) -> None:
-        """A receiver's survey has only the manifest."""
+    def write_scan(self, transfer: Transfer, scan: Scan) -> None:
+        """A receiver's scan has only the manifest."""
         self.make_folder(transfer)
-        columns = (survey.manifest.paths, survey.manifest.sizes, survey.stamps)
-        starts = range(0, len(survey.manifest.paths), _ENTRIES_IN_A_LINE)
+        columns = (scan.manifest.paths, scan.manifest.sizes, scan.stamps)
+        starts = range(0, len(scan.manifest.paths), _ENTRIES_IN_A_LINE)
         slices = [[column[start : start + _ENTRIES_IN_A_LINE] for column in columns] for start in starts]
-        lines = [json.dumps(survey.parents).encode(), *[orjson.dumps(each) for each in slices]]
+        lines = [json.dumps(scan.parents).encode(), *[orjson.dumps(each) for each in slices]]
         # zlib is here for its checksum, which spares us checking each entry again.
         replace_file(self.folder(transfer) / "manifest", zlib.compress(b"\n".join(lines), level=0))
 
-    def read_survey(self, transfer: Transfer) -> Survey:
+    def read_scan(self, transfer: Transfer) -> Scan:
         path = self.folder(transfer) / "manifest"
         try:
             parents, *lines = zlib.decompress(path.read_bytes()).split(b"\n")
         except (OSError, zlib.error):
             raise BridgeError(f"{path} is missing or damaged, so this transfer cannot go on. Send it again.") from None
-        survey = Survey(Manifest([], []), json.loads(parents), [])
+        scan = Scan(Manifest([], []), json.loads(parents), [])
         for line in lines:
             paths, sizes, stamps = orjson.loads(line)
-            survey.manifest.paths.extend(paths)
-            survey.manifest.sizes.extend(sizes)
-            survey.stamps.extend(stamps)
-        return survey
+            scan.manifest.paths.extend(paths)
+            scan.manifest.sizes.extend(sizes)
+            scan.stamps.extend(stamps)
+        return scan
 
     async def _save(self, transfer: Transfer) -> None:
         async with self.saving.take(transfer.id):

@@ -16,10 +16,10 @@ from zope.interface import implementer
 from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.runtime import Runtime
+from agentbridge.transfer.engine.producer import Resume
+from agentbridge.transfer.engine.space import ENTRY_BYTES, Space
+from agentbridge.transfer.engine.staging import Staging, Written
 from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.producer import Resume
-from agentbridge.transfer.space import ENTRY_BYTES, Space
-from agentbridge.transfer.staging import Staging, Written
 from agentbridge.wire import refusals
 from agentbridge.wire.manifest import FOLDER
 from agentbridge.wire.pieces import Piece

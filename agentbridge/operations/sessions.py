@@ -1,0 +1,61 @@
+"""Sessions coming and going, and being told of their mail."""
+
+from typing import Annotated
+
+from agentbridge.mail.service import MailService
+from agentbridge.operations import operation
+from agentbridge.peers.sessions import Session
+from agentbridge.wire.records import Activity, Agent
+from agentbridge.wire.schema import Document, Label, Text
+
+
+class SessionOperations:
+    def __init__(self, mail: MailService) -> None:
+        self._mail = mail
+
+    async def join(
+        self,
+        cwd: Annotated[str, Text(1, 4096)],
+        pid: int,
+        name: str | None = None,
+        agent: Agent = "other",
+        job_of: Label | None = None,
+        agent_pid: int | None = None,
+        session_id: Label | None = None,
+    ) -> Session:
+        """Bring a session online until `leave`. If `name` is in use, the session gets a numbered one."""
+        return await self._mail.join(
+            name, agent=agent, cwd=cwd, pid=pid, job_of=job_of, agent_pid=agent_pid, session_id=session_id
+        )
+
+    def leave(self, session: Session) -> None:
+        self._mail.leave(session)
+
+    @operation
+    async def peers(self) -> Document:
+        """Each is `{name, id, agent, cwd, wakeAvailable, host?, activity?, jobParent?}`."""
+        return {"peers": self._mail.directory.peers()}
+
+    @operation
+    async def describe(
+        self,
+        caller: Session,
+        session_id: Label | None = None,
+        wake_available: bool | None = None,
+        activity: Activity | None = None,
+    ) -> Document:
+        """Record what a session has learnt about itself since it joined."""
+        self._mail.waker.describe(caller, session_id, wake_available, activity)
+        return {}
+
+    @operation
+    async def await_wake(self, caller: Session, wait: float) -> Document:
+        """`{unread}` as soon as the session is due to be woken, or `{unread: 0}` after `wait` seconds."""
+        return {"unread": await self._mail.waker.await_wake(caller, wait)}
+
+    @operation
+    async def hook(
+        self, agent: Agent, activity: Activity, agent_pid: int | None = None, session_id: Label | None = None
+    ) -> Document:
+        """For a hook, which is not the session itself: `{unread}`, which is 0 unless some of that mail is news."""
+        return {"unread": await self._mail.waker.hook(agent, activity, agent_pid, session_id)}

@@ -1,0 +1,1 @@
+"""The encodings that carry a transfer over a link."""

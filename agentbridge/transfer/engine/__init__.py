@@ -1,0 +1,1 @@
+"""The one Producer and the one Consumer, which every dialect uses."""

@@ -1,0 +1,1 @@
+"""What is to be sent: choosing it, listing it and guarding it."""
