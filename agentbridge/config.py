@@ -61,6 +61,7 @@ class NetworkSettings:
     discovery: bool = False
     max_transfer_bytes: Annotated[int, Whole(1)] = limits.TRANSFER_BYTES
     fetch_roots: Annotated[list[Annotated[str, _Folder()]], Items(0, 128)] = attrs.Factory(list)
+    private_folders: Annotated[list[Annotated[str, _Folder()]], Items(0, 128)] = attrs.Factory(list)
     outbox_seconds: int = 24 * 3600
     bulk: bool = True
 
@@ -164,7 +165,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Document:
 def _refuse_misplaced(document: Document) -> None:
     """Only for keys that could not be another program's, as a `name` or a `port` at the top could."""
     network = document.get("network", {})
-    for key in ("bind", "discovery", "fetchRoots", "maxTransferBytes", "outboxSeconds"):
+    for key in ("bind", "discovery", "fetchRoots", "maxTransferBytes", "outboxSeconds", "privateFolders"):
         if key in document and key not in network:
             raise InvalidInput(f'"{key}" belongs inside "network"')
     for key in ("dashboardPort", "wake"):

@@ -105,6 +105,8 @@ def as_message(letter: Letter, now: int) -> Document:
     message = {**letter.on_the_wire(), "seq": letter.seq, "quiet": bool(letter.quiet)}
     if letter.from_afar:
         message["from"] |= {"id": f"{letter.origin}/{letter.sender_id}", "name": letter.sender_address}
+    if letter.notice:
+        message["notice"] = {"kind": letter.notice, **({"transferId": letter.transfer} if letter.transfer else {})}
     age = (letter.read_at or now) - letter.sent_at
     if age > limits.LATE_SECONDS * 1000 and not letter.destination:
         message["lateMs"] = int(age)

@@ -60,4 +60,4 @@ def _notify(db: Connection, id: str, heir: str, name: str, now: int) -> Letter |
         f"{name}, another session in this folder, left with {store.count_unread(db, name)} unread. "
         f'To read that mail, use inbox with mailbox "{name}".'
     )
-    return store.notify(db, notice(id, heir, id, body, now))
+    return store.notify(db, notice("left-mail", id, heir, id, body, now))

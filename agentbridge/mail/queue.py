@@ -75,7 +75,7 @@ def _end(db: Connection, endings: Iterable[tuple[Letter, str, str]], now: int) -
         db.execute("UPDATE messages SET waiting = 0, state = ?, error = ? WHERE seq = ?", [state, error, letter.seq])
         outcome = "may not have arrived" if state == "unconfirmed" else "was not delivered"
         body = f"Your message {letter.id} to {letter.recipient_address} {outcome} ({state}): {error}"
-        told = notice(str(uuid.uuid4()), letter.sender_name, letter.conversation, body, now)
+        told = notice("undelivered", str(uuid.uuid4()), letter.sender_name, letter.conversation, body, now)
         notices.append(told._replace(reply_to=letter.id, hop=letter.hop))
         store.notify(db, notices[-1])
     return notices

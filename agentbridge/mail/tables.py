@@ -1,6 +1,6 @@
 """What the mail database holds."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from agentbridge.wire.records import Sender
 from agentbridge.wire.schema import Document
@@ -8,6 +8,8 @@ from agentbridge.wire.schema import Document
 # An origin or a destination is another PC's instance id, or one of these.
 HERE = ""
 BROKER = "broker"
+
+NoticeKind = Literal["transfer", "transfer-progress", "undelivered", "left-mail"]
 
 
 class Letter(NamedTuple):
@@ -33,6 +35,8 @@ class Letter(NamedTuple):
     state: str = "stored"
     error: str | None = None
     read_at: int | None = None
+    notice: NoticeKind | None = None
+    transfer: str | None = None
     seq: int | None = None
 
     @property

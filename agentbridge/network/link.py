@@ -16,6 +16,7 @@ from agentbridge.network.psk import TlsSession
 from agentbridge.network.tls import SecureProtocol
 from agentbridge.runtime import spawn
 from agentbridge.wire import framing, refusals
+from agentbridge.wire.features import spelled_out
 from agentbridge.wire.framing import Bytes, Frame
 from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import BULK, Hello, Identity, Peer, Request, Result, Sender, Snapshot
@@ -78,7 +79,7 @@ class Link(SecureProtocol):
         """`announce` is called before any waiting record is handled."""
         self.pc, self.hello = hello.identity, hello
         self.peers = {peer.name: peer for peer in hello.peers}
-        self._shared = {*hello.capabilities, *hello.additional_capabilities} & set(self._offered)
+        self._shared = spelled_out([*hello.capabilities, *hello.additional_capabilities]) & spelled_out(self._offered)
         self._deframer.binary = self.speaks(BULK)
         self._handlers = {"peers": Link._on_peers, "echo": Link._on_echo, "result": Link._on_result, **handlers}
         announce(self)
@@ -88,7 +89,7 @@ class Link(SecureProtocol):
     # In use.
 
     def speaks(self, capability: str) -> bool:
-        """Whether both ends advertised it."""
+        """Whether both ends advertised that capability or feature."""
         return capability in self._shared
 
     def send(self, record: Document, attachment: Sequence[Bytes] = ()) -> None:

@@ -11,6 +11,7 @@ from agentbridge.network.link import Handler, Link
 from agentbridge.network.psk import TlsSession
 from agentbridge.runtime import Runtime
 from agentbridge.wire import records
+from agentbridge.wire.features import as_capability
 from agentbridge.wire.framing import Frame
 from agentbridge.wire.records import Hello, Identity, Request
 from agentbridge.wire.schema import Document, clip, structure
@@ -29,6 +30,8 @@ class Switchboard:
         self.on_down: list[Callable[[Link], object]] = []
         self.snapshot: Callable[[], list[Document]] = list
         self.bulk = True
+        # Each part adds those that it implements, before the first link.
+        self.features: list[str] = []
         self._runtime = runtime
         self._health = health
         self._connections: set[Link] = set()
@@ -57,7 +60,8 @@ class Switchboard:
         return link
 
     def greet(self, link: Link, own: Identity) -> None:
-        link.greet(own, [*CAPABILITIES, records.BULK] if self.bulk else CAPABILITIES, self.snapshot())
+        bulk = [records.BULK] if self.bulk else []
+        link.greet(own, [*CAPABILITIES, *bulk, as_capability(self.features)], self.snapshot())
 
     def bring_up(self, link: Link, hello: Hello) -> None:
         """Open `link`, in place of any other to the same PC."""

@@ -48,9 +48,9 @@ class MailOperations:
     ) -> Document:
         """`{messages}`: one page of unread mail, oldest first, which stays unread until `mark_read`.
 
-        Besides the wire's fields, a message has `seq` (for `after`), `quiet`, and `lateMs` if it came late. Quiet
-        mail does not end a wait unless its conversation is asked for. `mailbox` names a session of the caller's
-        folder that has left.
+        Besides the wire's fields, a message has `seq` (for `after`), `quiet`, `lateMs` if it came late, and
+        `notice: {kind, transferId?}` if the broker wrote it. Quiet mail does not end a wait unless its
+        conversation is asked for. `mailbox` names a session of the caller's folder that has left.
         """
         query = Query(limit=limit, after=after, id=id, sender=sender, reply_to=reply_to, conversation=conversation)
         return {"messages": await self._mail.mailboxes.read(caller, mailbox, query, wait)}

@@ -20,6 +20,7 @@ from agentbridge.home import Home
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.notices import notice
 from agentbridge.network.link import Link
+from agentbridge.peers.sessions import NOTIFIER
 from agentbridge.runtime import Runtime, Signal, Turns, shielded, spawn
 from agentbridge.transfer.faults import as_fault
 from agentbridge.transfer.record import Transfer
@@ -191,7 +192,8 @@ class Ledger:
         # Always the same id, so a crash just after this step does not tell anyone twice.
         id = str(uuid.uuid5(_NOTICE_IDS, transfer.id))
         parts = (id, transfer.own.name, transfer.id, self._line(transfer), self._runtime.now())
-        letter = notice(*parts, transfer.other, transfer.pc) if transfer.direction == "receive" else notice(*parts)
+        origin = (transfer.other, transfer.pc) if transfer.direction == "receive" else (NOTIFIER, None)
+        letter = notice("transfer", *parts, *origin, transfer.id)
         await self._mailboxes.notify(letter, supersedes=f"files-progress-{transfer.id}")
         transfer.notice_due = False
         self._unnoticed.remove(transfer)
@@ -199,7 +201,15 @@ class Ledger:
 
     async def _notice_progress(self, transfer: Transfer, line: str) -> None:
         conversation = f"files-progress-{transfer.id}"
-        letter = notice(new_id(), transfer.own.name, conversation, line, self._runtime.now())
+        letter = notice(
+            "transfer-progress",
+            new_id(),
+            transfer.own.name,
+            conversation,
+            line,
+            self._runtime.now(),
+            transfer=transfer.id,
+        )
         await self._mailboxes.notify(letter, supersedes=conversation)
 
     def _line(self, transfer: Transfer) -> str:

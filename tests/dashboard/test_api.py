@@ -104,7 +104,7 @@ class NetworkTests(DashboardCase):
     async def test_an_action_outlives_a_browser_that_leaves(self):
         desk = await self.pc("desk")
         visitor = self.visit(desk)
-        held, configure = Deferred(), desk.broker.configure
+        held, configure = Deferred(), desk.configure
 
         async def slow_configure(changes):
             await held

@@ -3,32 +3,13 @@
 from agentbridge import handshake
 from tests.fuzz.campaign import SECONDS, Campaign
 from tests.fuzz.mutation import confine, dump, mutate_json, mutate_value
+from tests.fuzz.samples import broker, files, history, mail, pairings, sessions
 from tests.local.caller import LocalCase
 
-ID = "3f2b8c1e-7a4d-4e9b-9c55-0d1e2f3a4b5c"
-FILTERS = {"id": ID, "sender": "codex", "reply_to": ID, "conversation": "talk", "mailbox": "console"}
-SESSION = {"agent": "codex", "agent_pid": 2, "session_id": "session"}
 ARGUMENTS = {
-    **{op: {} for op in ("status", "stop", "dashboard", "network", "pair", "peers", "unread", "conversations")},
-    "transfers": {},
-    "link": {"address": "127.0.0.1:1", "code": "0000-0000-0000-0000-0000"},
-    "relink": {"pc": "laptop", "address": "127.0.0.1:1"},
-    "unlink": {"pc": "laptop"},
-    "verify": {"pc": "laptop"},
-    "join": {"cwd": "/work/app", "pid": 1, "name": "app", "job_of": "parent", **SESSION},
-    "describe": {"session_id": "session", "wake_available": True, "activity": "idle"},
-    "await_wake": {"wait": 5},
-    "hook": {"activity": "idle", **SESSION},
-    "send": {"to": "console", "body": "hello", "conversation": "talk", "reply_to": "", "wake": True},
-    "sent": {"id": ID, "limit": 5},
-    "inbox": {"wait": 5, "limit": 5, "after": 0, **FILTERS},
-    "mark_read": {"ids": [ID], "mailbox": "console"},
-    "conversation": {"id": "talk"},
-    "send_files": {"to": "console", "paths": ["top"], "cwd": "", "exclude": ["*.[oa]", "!/b/**"], "gitignore": True},
-    "fetch_files": {"source": "laptop/app", "paths": ["a.txt"]},
-    "transfer": {"id": ID, "wait": 5},
-    "cancel": {"id": ID},
-    "clean": {"older_than_days": 1, "inbox": True, "apply": True},
+    op: arguments
+    for subject in (broker, pairings, sessions, mail, history, files)
+    for op, arguments in subject.ARGUMENTS.items()
 }
 
 
@@ -40,16 +21,16 @@ class LocalFuzz(LocalCase):
         self.assertEqual(self.desk.operations.keys() - ARGUMENTS.keys(), {"configure"})
 
     async def test_arguments(self):
-        files = self.desk.folder / "files"
-        (files / "top").mkdir(parents=True)
-        (files / "top/a.txt").write_text("content")
+        folder = self.desk.folder / "files"
+        (folder / "top").mkdir(parents=True)
+        (folder / "top/a.txt").write_text("content")
         operations = [op for op, arguments in ARGUMENTS.items() for _ in range(1 + len(arguments))]
         campaign = Campaign(self, 250)
         for random in campaign:
             op = random.choice(operations)
             arguments = mutate_value(random, ARGUMENTS[op])
             if op == "send_files" and isinstance(arguments, dict):
-                arguments |= {name: confine(arguments[name], files) for name in arguments.keys() & {"paths", "cwd"}}
+                arguments |= {name: confine(arguments[name], folder) for name in arguments.keys() & {"paths", "cwd"}}
             line = dump({"id": 7, "op": op, "args": arguments})
             with campaign.trying(line):
                 caller = await self.caller()

@@ -126,7 +126,7 @@ class DatabaseTests(DamageCase):
 
     async def test_newer(self):
         with contextlib.closing(sqlite3.connect(self.path)) as database:
-            database.execute("PRAGMA user_version = 2")
+            database.execute("PRAGMA user_version = 1000")
         await self.check(self.path.read_bytes(), "newer agent-bridge")
 
 

@@ -1,0 +1,1 @@
+ARGUMENTS = {"conversations": {}, "conversation": {"id": "talk"}}

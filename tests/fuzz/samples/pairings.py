@@ -1,0 +1,8 @@
+ARGUMENTS = {
+    "network": {},
+    "pair": {},
+    "link": {"address": "127.0.0.1:1", "code": "0000-0000-0000-0000-0000"},
+    "relink": {"pc": "laptop", "address": "127.0.0.1:1"},
+    "unlink": {"pc": "laptop"},
+    "verify": {"pc": "laptop"},
+}
