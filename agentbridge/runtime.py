@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -27,12 +28,23 @@ log = Logger()
 class Runtime:
     # Sockets, and calls from threads. Every timer goes through `clock` instead.
     reactor: Any
+    # For timers and durations. It never steps, may stand still while the PC sleeps, and means nothing after a restart.
     clock: IReactorTime
     threads: ThreadPool
+    # Seconds since the epoch, which a person or a time server may set in either direction.
+    wall_clock: Callable[[], float] = attrs.Factory(lambda self: self.clock.seconds, takes_self=True)
+
+    @classmethod
+    def real(cls, reactor: Any, threads: ThreadPool) -> Runtime:
+        """Twisted times its calls by the wall clock, so this puts the whole reactor on a monotonic one."""
+        # Starting from the wall clock keeps right any call that is already waiting.
+        offset = time.time() - time.monotonic()
+        reactor.seconds = lambda: offset + time.monotonic()
+        return cls(reactor, reactor, threads, time.time)
 
     def now(self) -> int:
-        """Milliseconds since the epoch, as times are on the wire."""
-        return int(self.clock.seconds() * 1000)
+        """The wall clock in milliseconds, as times are on the wire and on disk."""
+        return int(self.wall_clock() * 1000)
 
     def in_thread(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Deferred[T]:
         return deferToThreadPool(self.reactor, self.threads, work, *args, **kwargs)

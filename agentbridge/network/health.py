@@ -15,7 +15,7 @@ from agentbridge.wire.records import Identity
 from agentbridge.wire.schema import Document, structure
 
 # A duplicate that is still there dials far more often than this.
-_DUPLICATE_MS = 30_000
+_DUPLICATE_SECONDS = 30
 
 log = Logger()
 
@@ -24,7 +24,7 @@ log = Logger()
 class _Health:
     last_connected_at: int | None = None
     last_error: str | None = None
-    duplicate_until: int = 0
+    duplicate_until: float = 0
     verified: Document | None = None
 
 
@@ -64,7 +64,7 @@ class HealthBook:
 
     def duplicated(self, pc: Identity, problem: str) -> None:
         self.failed(pc, problem)
-        self._of(pc).duplicate_until = self._runtime.now() + _DUPLICATE_MS
+        self._of(pc).duplicate_until = self._runtime.clock.seconds() + _DUPLICATE_SECONDS
 
     def verified(self, pc: Identity, round_trip_ms: float) -> None:
         self._of(pc).verified = {"lastVerifiedAt": self._runtime.now(), "roundTripMs": round_trip_ms}
@@ -75,7 +75,7 @@ class HealthBook:
 
     def describe(self, pc: Identity, connected: bool) -> Document:
         health, now = self._of(pc), self._runtime.now()
-        duplicate = health.duplicate_until > now
+        duplicate = health.duplicate_until > self._runtime.clock.seconds()
         facts = {
             "health": health.verified,
             "lastConnectedAt": now if connected else health.last_connected_at,
