@@ -5,8 +5,8 @@ from collections.abc import Callable
 from agentbridge import limits
 from agentbridge.database import Database
 from agentbridge.errors import BridgeError
-from agentbridge.mail import naming, store
-from agentbridge.mail.store import Query
+from agentbridge.mail.sql import names, store
+from agentbridge.mail.sql.store import Query
 from agentbridge.mail.tables import Letter
 from agentbridge.network.link import Link
 from agentbridge.peers.sessions import Presence, Session
@@ -95,7 +95,7 @@ class Mailboxes:
         name = (mailbox or caller.name).strip()
         if name == caller.name:
             return name
-        folder = self.left_behind.get(name) or await self._database.run(naming.folder_of, name)
+        folder = self.left_behind.get(name) or await self._database.run(names.folder_of, name)
         if folder != caller.cwd or name in self._presence.sessions:
             raise BridgeError("You can read only your own mail, and that of sessions which have left your folder.")
         return name

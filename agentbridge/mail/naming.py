@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator
 from sqlite3 import Connection
 
 from agentbridge.errors import InvalidInput
+from agentbridge.mail.sql import names
 from agentbridge.peers.sessions import CONSOLE, NOTIFIER
 from agentbridge.wire.names import NAME_CHARACTERS, name_from
 from agentbridge.wire.schema import Name, structure
@@ -25,36 +26,26 @@ def chosen_name(name: str, online: Container[str]) -> str:
 
 def default_name(db: Connection, agent: str, folder: str, online: Container[str]) -> str:
     """A job for `Database.run`. A name, once given to a folder, is never given to another."""
-    own = names_of(db, agent, folder)
+    own = names.names_of(db, agent, folder)
     if free := next((name for name in own if name not in online), None):
         return free
 
     def unused(name: str) -> bool:
-        return name not in online and folder_of(db, name) is None
+        return name not in online and names.folder_of(db, name) is None
 
     stem = _stem(agent, folder)
     if own:
         stem = own[0]
-    elif stem == agent or folder_of(db, stem) is not None:
+    elif stem == agent or names.folder_of(db, stem) is not None:
         stem += _suffix(folder)
     name = next(filter(unused, _numbered(stem)))
-    db.execute("INSERT INTO names VALUES (?, ?, ?)", [name, agent, folder])
+    names.record(db, name, agent, folder)
     return name
 
 
 def unrecorded_name(agent: str, folder: str, online: Container[str]) -> str:
     """For when the database fails. The suffix keeps it clear of other folders' mail, should that come back."""
     return chosen_name(_stem(agent, folder) + _suffix(folder), online)
-
-
-def names_of(db: Connection, agent: str, folder: str) -> list[str]:
-    rows = db.execute("SELECT name FROM names WHERE agent = ? AND folder = ? ORDER BY rowid", [agent, folder])
-    return [name for (name,) in rows]
-
-
-def folder_of(db: Connection, name: str) -> str | None:
-    row = db.execute("SELECT folder FROM names WHERE name = ?", [name]).fetchone()
-    return row[0] if row else None
 
 
 def _stem(agent: str, folder: str) -> str:

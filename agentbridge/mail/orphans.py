@@ -4,9 +4,9 @@ import uuid
 from sqlite3 import Connection
 
 from agentbridge.database import Database
-from agentbridge.mail import naming, store
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.notices import notice
+from agentbridge.mail.sql import names, store
 from agentbridge.mail.tables import Letter
 from agentbridge.peers.sessions import Presence, Session
 from agentbridge.runtime import Runtime, spawn
@@ -24,7 +24,7 @@ class Orphans:
 
     async def adopt(self, session: Session) -> None:
         """For a session with a default name. The last to leave its folder had nobody to tell."""
-        for name in await self._database.run(naming.names_of, session.agent, session.cwd):
+        for name in await self._database.run(names.names_of, session.agent, session.cwd):
             self._owners[name] = session.agent, session.cwd
             self._consider(name)
 

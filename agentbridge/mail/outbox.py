@@ -13,8 +13,8 @@ from twisted.python.failure import Failure
 from agentbridge import limits
 from agentbridge.database import Database
 from agentbridge.errors import BridgeError, NoAnswer, Refusal
-from agentbridge.mail import queue
 from agentbridge.mail.mailboxes import Mailboxes
+from agentbridge.mail.sql import queue
 from agentbridge.mail.tables import Letter
 from agentbridge.network.link import Link
 from agentbridge.network.service import NetworkService

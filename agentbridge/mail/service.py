@@ -6,11 +6,12 @@ from twisted.internet.task import LoopingCall
 from agentbridge import limits
 from agentbridge.database import Database
 from agentbridge.errors import BridgeError, InvalidInput, Refusal
-from agentbridge.mail import naming, store
+from agentbridge.mail import naming
 from agentbridge.mail.history import MailHistory
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.orphans import Orphans
 from agentbridge.mail.outbox import Outbox
+from agentbridge.mail.sql import store
 from agentbridge.mail.tables import HERE, Letter
 from agentbridge.mail.wake import Waker
 from agentbridge.network.service import NetworkService

@@ -2,7 +2,7 @@
 
 from agentbridge import limits
 from agentbridge.mail.service import MailService
-from agentbridge.mail.store import Query
+from agentbridge.mail.sql.store import Query
 from agentbridge.operations import Count, operation
 from agentbridge.peers.sessions import Session
 from agentbridge.wire.schema import Document

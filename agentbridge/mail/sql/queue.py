@@ -1,12 +1,12 @@
-"""The outbox as it is stored. Each function is a job for `Database.run`."""
+"""The outbox as it is stored."""
 
 import uuid
 from collections.abc import Iterable
 from sqlite3 import Connection
 
 from agentbridge.errors import NotFound
-from agentbridge.mail import store
 from agentbridge.mail.notices import notice
+from agentbridge.mail.sql import store
 from agentbridge.mail.tables import COLUMNS, Letter
 
 _QUEUED = "messages INDEXED BY outbox WHERE waiting AND destination != '' AND destination = ?"

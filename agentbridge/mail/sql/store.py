@@ -1,4 +1,4 @@
-"""Storing and reading mail. Each function is a job for `Database.run`."""
+"""Storing and reading mail."""
 
 from collections.abc import Iterable
 from sqlite3 import Connection

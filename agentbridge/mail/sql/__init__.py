@@ -1,0 +1,1 @@
+"""All of mail's SQL. Each public function is a job for `Database.run`."""
