@@ -139,7 +139,8 @@ def _write_out(text: str) -> None:
         print(text, flush=True)
     except OSError as error:
         # Python would try the unwritten text again as it exits, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
         # A reader that has had enough, such as `head`, needs no explanation.
         sys.exit(FAILED if isinstance(error, BrokenPipeError) else f"Cannot write the output: {error.strerror}.")
 

@@ -20,6 +20,7 @@ from agentbridge.broker import Broker
 from agentbridge.errors import BridgeError
 from agentbridge.local.protocol import LocalProtocol
 from agentbridge.system.files import replace_file
+from agentbridge.system.sharing import remove_unless_held
 
 # The shortest limit of any system that we run on.
 _SOCKET_PATH_BYTES = 103
@@ -59,14 +60,14 @@ class LocalServer(Factory):
         home = self._broker.home
         try:
             endpoint = orjson.dumps({**self._listen(), "token": self._token})
-            await self._broker.runtime.in_thread(replace_file, home.endpoint, endpoint)
+            await self._broker.runtime.in_thread(replace_file, home.endpoint, endpoint, even_if_held=True)
         except (OSError, CannotListenError) as error:
             raise BridgeError(f"Cannot open the local socket in {home.path}: {error}") from None
 
     async def stop(self) -> None:
         if self._port is None:
             return
-        self._broker.home.endpoint.unlink(missing_ok=True)
+        remove_unless_held(self._broker.home.endpoint)
         # Twisted removes the socket, and objects if the home has been deleted under us.
         with contextlib.suppress(FileNotFoundError):
             await maybeDeferred(self._port.stopListening)

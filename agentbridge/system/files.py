@@ -13,11 +13,13 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from agentbridge.errors import BridgeError
+from agentbridge.system.sharing import HELD, patiently, remove_unless_held
 
 StrPath = str | os.PathLike[str]
 
-# Windows translates line ends unless told otherwise.
-_OPENING: int = getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
+# Without it Windows translates line ends, and cuts a last byte of 0x1A off a file that is merely opened.
+_BINARY: int = getattr(os, "O_BINARY", 0)
+_NO_LINK: int = getattr(os, "O_NOFOLLOW", 0)
 
 # From this many files on, one flush of the file system is quicker than a flush for each.
 _MANY = 32
@@ -57,9 +59,16 @@ def _account_sid() -> str:
     return next(csv.reader([listing.decode(errors="replace")]))[-1].strip()
 
 
-def open_private(path: str, flags: int) -> int:
-    """An opener for files of ours: never through a link, and created for this account alone."""
-    return os.open(path, flags | _OPENING, 0o600)
+def open_descriptor(path: StrPath, flags: int, folder: int | None = None) -> int:
+    """The one way to a descriptor, in place of `os.open`. A file that it creates is for this account alone."""
+    if HELD and flags & (os.O_WRONLY | os.O_RDWR):
+        return patiently(os.open, path, flags | _BINARY, 0o600)
+    return os.open(path, flags | _BINARY, 0o600, dir_fd=folder)
+
+
+def open_private(path: StrPath, flags: int) -> int:
+    """An opener for files of ours, which never goes through a link."""
+    return open_descriptor(path, flags | _NO_LINK)
 
 
 def write_all(descriptor: int, data: bytes | bytearray | memoryview) -> int:
@@ -70,18 +79,27 @@ def write_all(descriptor: int, data: bytes | bytearray | memoryview) -> int:
     return written
 
 
-def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """Write durably and atomically: after a crash, `path` holds either its old content or the new."""
+def replace_file(path: Path, content: bytes, mode: int = 0o600, *, even_if_held: bool = False) -> None:
+    """Write durably and atomically: after a crash, `path` holds either its old content or the new.
+
+    Windows cannot replace a file that a reader keeps open. With `even_if_held` it is then written over, as an editor
+    would, and a crash in that moment leaves the new content whole in a `.tmp` file beside it.
+    """
     descriptor, temporary = tempfile.mkstemp(prefix=f"{path.name}.", suffix=".tmp", dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
         sync([temporary], [])
         os.chmod(temporary, mode)
-        os.replace(temporary, path)
-    except BaseException:
-        os.unlink(temporary)
-        raise
+        try:
+            patiently(os.replace, temporary, path)
+        except HELD as error:
+            if not even_if_held:
+                raise PermissionError(error.errno, "It is read-only, or open in another program", str(path)) from None
+            path.write_bytes(content)
+            sync([path], [])
+    finally:
+        remove_unless_held(temporary)
     sync([], [path.parent])
 
 
@@ -108,7 +126,7 @@ def drop_from_cache(descriptor: int, offset: int, length: int) -> None:
 
 
 def _flush_path(path: StrPath, flags: int, flush: Callable[[int], object] = os.fsync) -> None:
-    descriptor = os.open(path, flags)
+    descriptor = open_descriptor(path, flags)
     try:
         flush(descriptor)
     finally:

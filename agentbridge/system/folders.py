@@ -8,13 +8,17 @@ import sys
 from collections.abc import Iterator
 from typing import Self
 
+from agentbridge.system.files import open_descriptor
+
 # A folder's descriptor and a name within it. On Windows, which has no such descriptors: None and a whole path.
 Place = tuple[int | None, str]
 
 if sys.platform == "win32":
     LONGEST_PATH_BYTES = 32_000
+    _READING = os.O_RDONLY
 else:
     LONGEST_PATH_BYTES = os.pathconf("/", "PC_PATH_MAX") - 1
+    _READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     _LISTING = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
     # O_PATH passes through a folder that may be entered but not listed.
     _PASSING = _LISTING | getattr(os, "O_PATH", 0)
@@ -86,7 +90,7 @@ def listing(place: Place) -> Iterator[tuple[int | None, str, list[str]]]:
         _enter(*place)
         yield None, place[1] + os.sep, sorted(os.listdir(place[1]))
     else:
-        descriptor = os.open(place[1], _LISTING, dir_fd=place[0])
+        descriptor = open_descriptor(place[1], _LISTING, place[0])
         try:
             yield descriptor, "", sorted(os.listdir(descriptor))
         finally:
@@ -95,9 +99,7 @@ def listing(place: Place) -> Iterator[tuple[int | None, str, list[str]]]:
 
 def open_to_read(place: Place) -> int:
     """Never waits, as opening a pipe would. The caller checks that this is the file that it expects."""
-    if sys.platform == "win32":
-        return os.open(place[1], os.O_RDONLY | os.O_BINARY)
-    return os.open(place[1], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=place[0])
+    return open_descriptor(place[1], _READING, place[0])
 
 
 def _enter(parent: int | None, name: str) -> int | None:
@@ -107,7 +109,7 @@ def _enter(parent: int | None, name: str) -> int | None:
             raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
         descriptor = None
     else:
-        descriptor = os.open(name, _PASSING, dir_fd=parent)
+        descriptor = open_descriptor(name, _PASSING, parent)
     return descriptor
 
 

@@ -1,0 +1,34 @@
+"""Windows will not move or delete a file that another program has open, as a virus scanner or an editor may."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# How that refusal is raised. Elsewhere it never happens, and this catches nothing.
+HELD: tuple[type[OSError], ...] = (PermissionError,) if sys.platform == "win32" else ()
+
+_PATIENCE_SECONDS = 2
+_POLL_SECONDS = 0.02
+
+
+def patiently(change: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Make a change to a file, waiting out a reader that soon lets go. This blocks."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            return change(*args, **kwargs)
+        except HELD:
+            time.sleep(_POLL_SECONDS)
+    return change(*args, **kwargs)
+
+
+def remove_unless_held(path: str | os.PathLike[str]) -> None:
+    """For a file that does no harm if it stays, and may be gone already."""
+    with contextlib.suppress(FileNotFoundError, *HELD):
+        os.unlink(path)
