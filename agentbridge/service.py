@@ -60,7 +60,7 @@ class BrokerService(Service):
         globalLogPublisher.addObserver(self._log)
         self._threads = ThreadPool(0, _THREADS, "agentbridge")
         self._threads.start()
-        runtime = Runtime(self._reactor, self._reactor, self._threads)
+        runtime = Runtime.real(self._reactor, self._threads)
         self._broker = Broker(self._home, runtime, on_stop=self._exit)
         self._dashboard = Dashboard(self._broker)
         self._local = LocalServer(self._broker)
