@@ -25,7 +25,7 @@ StrPath = str | os.PathLike[str]
 
 FINAL_STATUSES = ("completed", "cancelled", "failed")
 
-_ERRORS = {kind.__name__: kind for kind in (errors.InvalidInput, errors.NotFound)}
+_ERRORS = {kind.__name__: kind for kind in (errors.InvalidInput, errors.NotFound, errors.NotConnected)}
 _GREETING_SECONDS = 10
 _GREETING_BYTES = 4096
 _GONE = "The broker stopped before it answered. Run `agent-bridge start` and try again."
@@ -70,7 +70,8 @@ class Client:
         try:
             self._connect(timeout)
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-            raise NotRunning(_why_unreachable(self.home, error)) from None
+            kind = errors.ShutOut if isinstance(error, PermissionError) else NotRunning
+            raise kind(_why_unreachable(self.home, error)) from None
 
     def __enter__(self) -> Self:
         return self

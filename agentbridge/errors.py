@@ -17,6 +17,14 @@ class NotRunning(BridgeError):
     """No broker answers for this home, or it went away during a call."""
 
 
+class ShutOut(NotRunning):
+    """This process may not reach the broker, as when it runs in a coding client's sandbox."""
+
+
+class NotConnected(BridgeError):
+    """The other PC is away, and the caller did not want anything queued for it."""
+
+
 class Refusal(BridgeError):
     """One broker's refusal of another's request. The text crosses the link, so it holds no local path."""
 

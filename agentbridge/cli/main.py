@@ -105,7 +105,8 @@ def main() -> None:
     gc.freeze()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Windows would write to a pipe in a legacy code page, which no agent's shell expects.
+            stream.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors="backslashreplace")
     try:
         # On Windows, click would expand wildcards and variables in the text of a message.
         status = agent_bridge.main(prog_name="agent-bridge", standalone_mode=False, windows_expand_args=False)

@@ -112,7 +112,9 @@ class BrokerCase(TestCase):
         self.addCleanup(threads.stop)
         # Lets the reactor finish closing sockets before trial looks for leftovers.
         self.addCleanup(self.pause)
-        self.runtime = Runtime(reactor, self.clock, threads)
+        # How far the wall clock has been set, or the PC has slept, without any timer noticing.
+        self.wall_step = 0
+        self.runtime = Runtime(reactor, self.clock, threads, lambda: self.clock.seconds() + self.wall_step)
 
     def pause(self):
         return deferLater(reactor, 0.002)

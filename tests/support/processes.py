@@ -85,7 +85,9 @@ class BrokerProcess:
         """Run a command, whatever comes of it."""
         command = [*self.prefix, *COMMAND, *map(str, arguments)]
         options.setdefault("input", "")
-        return subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=120, **options)
+        return subprocess.run(
+            command, env=self.environment, capture_output=True, encoding="utf-8", timeout=120, **options
+        )
 
     def json(self, *arguments, **options):
         """Run a command that must succeed, and return its JSON."""
