@@ -1,7 +1,6 @@
 """The endpoints for status, pairings and transfers."""
 
 import functools
-from collections.abc import Awaitable
 from typing import Annotated
 
 import attrs
@@ -11,7 +10,6 @@ from agentbridge.broker import Broker
 from agentbridge.config import NetworkSettings
 from agentbridge.dashboard.bodies import check, check_id, read
 from agentbridge.dashboard.replies import Rejection, endpoint, router
-from agentbridge.errors import NotFound
 from agentbridge.system import firewall
 from agentbridge.wire.schema import Document, Text, Uuid, unstructure
 
@@ -19,7 +17,7 @@ Address = Annotated[str, Text(1, 1024)]
 
 
 @attrs.frozen
-class Link:
+class LinkRequest:
     address: Address
     # Roomy, since a pasted code comes with line breaks and quotes.
     code: Annotated[str, Text(1, 4096)] = attrs.field(repr=False)
@@ -31,7 +29,7 @@ class Pc:
 
 
 @attrs.frozen
-class Relink:
+class RelinkRequest:
     id: Uuid
     address: Address
 
@@ -49,12 +47,13 @@ class Api:
     _network = functools.partial(endpoint, app, invalid=409)
     _transfers = functools.partial(endpoint, app, missing=404, refused=503, broken=503)
 
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, home_option: str) -> None:
         self._broker = broker
+        self._home_option = home_option
 
     @endpoint(app, "GET", "/api/status")
     async def status(self, request: Request) -> Document:
-        return await self._broker.status()
+        return {**await self._broker.status(), "homeOption": self._home_option}
 
     @endpoint(app, "GET", "/api/peers")
     async def peers(self, request: Request) -> Document:
@@ -81,21 +80,21 @@ class Api:
 
     @_network("POST", "/api/network/link")
     async def link(self, request: Request) -> Document:
-        asked = read(request, Link)
+        asked = read(request, LinkRequest)
         return await self._broker.pairings.link(asked.address, asked.code)
 
     @_network("POST", "/api/network/relink")
     async def relink(self, request: Request) -> Document:
-        asked = read(request, Relink)
-        return await _about_pc(self._broker.pairings.relink(asked.id, asked.address))
+        asked = read(request, RelinkRequest)
+        return await self._broker.pairings.relink(asked.id, asked.address)
 
     @_network("POST", "/api/network/unlink")
     async def unlink(self, request: Request) -> Document:
-        return await _about_pc(self._broker.pairings.unlink(read(request, Pc).id))
+        return await self._broker.pairings.unlink(read(request, Pc).id)
 
     @_network("POST", "/api/network/verify")
     async def verify(self, request: Request) -> Document:
-        return await _about_pc(self._broker.pairings.verify(read(request, Pc).id))
+        return await self._broker.pairings.verify(read(request, Pc).id)
 
     @_network("POST", "/api/network/firewall")
     async def review_firewall(self, request: Request) -> Document:
@@ -114,11 +113,3 @@ class Api:
     @_transfers("POST", "/api/transfers/<id>/cancel")
     async def cancel_transfer(self, request: Request, id: str) -> Document:
         return await self._broker.files.cancel_transfer(check_id(id))
-
-
-async def _about_pc(action: Awaitable[Document]) -> Document:
-    try:
-        return await action
-    except NotFound:
-        # The broker's own words quote the id, and would be withheld because that looks like a code.
-        raise NotFound("No paired PC has that id. It may have been unlinked already.") from None

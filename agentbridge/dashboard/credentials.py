@@ -16,10 +16,10 @@ class Secret:
 
 @attrs.frozen
 class Credentials:
-    cookie: Secret = attrs.Factory(Secret)
-    # A browser sends the cookie to every port of this host, so mail needs a second, unrelated secret.
-    mail_key: Secret = attrs.Factory(Secret)
+    # Opens all but mail. A script holds it as a cookie.
+    secret: Secret = attrs.Factory(Secret)
+    # Opens everything. It is never a cookie, and no response holds it.
+    key: Secret = attrs.Factory(Secret)
 
     def sign_in_url(self, origin: str) -> str:
-        """The key rides in the fragment, which a browser keeps across the redirect. No response ever holds it."""
-        return f"{origin}/?t={self.cookie.text}#key={self.mail_key.text}"
+        return f"{origin}/?t={self.secret.text}#key={self.key.text}"

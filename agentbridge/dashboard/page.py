@@ -31,13 +31,6 @@ class Page(Resource):
         path = b"/index.html" if request.path == b"/" else request.path
         if path not in self._files or request.method not in (b"GET", b"HEAD"):
             return refuse(request, 404, "There is no such page. The dashboard is at /.")
-        return self._serve(request, path)
-
-    def signed_out(self, request: Request) -> bytes:
-        request.setResponseCode(403)
-        return self._serve(request, b"/signed-out.html")
-
-    def _serve(self, request: Request, path: bytes) -> bytes:
         kind, content = self._files[path]
         request.setHeader("Content-Type", f"{kind}; charset=utf-8")
         return content

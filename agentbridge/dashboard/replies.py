@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -13,18 +12,11 @@ from twisted.python.failure import Failure
 from twisted.web.server import Request
 from werkzeug.exceptions import HTTPException
 
+from agentbridge.dashboard.screening import screened
 from agentbridge.errors import BridgeError, InvalidInput, NotFound
 from agentbridge.wire.schema import Document
 
 Handler = Callable[..., Awaitable[Document]]
-
-ERROR_CHARACTERS = 400
-WITHHELD = "The broker refused, for a reason that may hold a code. Run the same action with `agent-bridge` to see it."
-
-_GROUP = "[0-9A-TV-Za-tv-z]{4}"
-_CODE_LIKE = re.compile(
-    rf"[A-Za-z0-9_-]{{24}}|(?:{_GROUP}){{5}}|(?<![A-Za-z0-9]){_GROUP}(?:[\s-]*{_GROUP}){{4}}(?![A-Za-z0-9])"
-)
 
 log = Logger()
 
@@ -39,11 +31,6 @@ class Rejection(Exception):
 
 def encode(document: Document) -> bytes:
     return json.dumps(document, separators=(",", ":")).encode()
-
-
-def screened(text: str) -> str:
-    """People paste codes into the wrong field, and a refusal may quote that field."""
-    return WITHHELD if len(text) > ERROR_CHARACTERS or _CODE_LIKE.search(text) else text
 
 
 def refuse(request: Request, status: int, text: str) -> bytes:

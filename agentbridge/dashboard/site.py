@@ -1,5 +1,8 @@
 """The web site: what is served behind which guard, and how much of a request is read."""
 
+import shlex
+import subprocess
+import sys
 from io import BytesIO
 from typing import cast
 
@@ -15,13 +18,15 @@ from agentbridge.dashboard.guard import Guard
 from agentbridge.dashboard.mail import MailApi
 from agentbridge.dashboard.page import Page
 from agentbridge.dashboard.replies import encode
+from agentbridge.home import Home
 
 IDLE_SECONDS = 120
 
 
 class DashboardSite(Site):
     def __init__(self, broker: Broker, credentials: Credentials) -> None:
-        guard = Guard(credentials, Page(), Api(broker).app.resource(), MailApi(broker).app.resource())
+        option = home_option(broker.home)
+        guard = Guard(credentials, option, Page(), Api(broker, option).app.resource(), MailApi(broker).app.resource())
         Site.__init__(
             self,
             guard,
@@ -33,6 +38,14 @@ class DashboardSite(Site):
 
     def log(self, request: http.Request) -> None:
         """Keep no access log: the sign-in secret is in a URL."""
+
+
+def home_option(home: Home) -> str:
+    """What to add to a command so that it reaches this broker."""
+    if home.path == Home("~/.agent-bridge").path:
+        return ""
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return " " + quote(["--home", str(home.path)])
 
 
 class _BoundedRequest(Request):

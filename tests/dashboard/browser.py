@@ -33,14 +33,15 @@ class BrowserTestCase(SynchronousTestCase):
         running = contextlib.ExitStack()
         self.addCleanup(running.close)
         playwright = running.enter_context(sync_playwright())
-        self.browser = running.enter_context(playwright.chromium.launch(executable_path=script, args=_OFFLINE))
+        browser = running.enter_context(playwright.chromium.launch(executable_path=script, args=_OFFLINE))
+        self.profile = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        self.profile.add_init_script(_HURRY)
 
-    def sign_in(self, broker, **options):
-        """Each page has a profile of its own, since two brokers on one host would share a cookie."""
-        page = self.browser.new_page(permissions=["clipboard-read", "clipboard-write"], **options)
+    def sign_in(self, broker, width=1280):
+        page = self.profile.new_page()
+        page.set_viewport_size({"width": width, "height": 720})
         page.on("pageerror", lambda error: self.faults.append(error.message))
         page.on("console", self._note_violation)
-        page.add_init_script(_HURRY)
         page.goto(broker.call("dashboard")["url"])
         return page
 

@@ -5,7 +5,7 @@ from unittest import mock
 
 from twisted.internet.defer import Deferred
 
-from agentbridge.dashboard.replies import WITHHELD
+from agentbridge.dashboard.screening import WITHHELD
 from agentbridge.errors import BridgeError
 from tests.dashboard.visitor import UNKNOWN_ID, DashboardCase
 
@@ -73,6 +73,17 @@ class NetworkTests(DashboardCase):
         visitor = self.visit(await self.pc("desk"))
         code = (await visitor.post("/api/network/pair"))["shortCode"].replace("-", " ")
         await self.assert_error(visitor.request("POST", "/api/network/firewall", {"interface": code}), 409, WITHHELD)
+
+    async def test_refusals_with_long_names_and_paths_come_through(self):
+        name = "Alexandras-MacBook-Pro-2"
+        desk, laptop = await self.pc(name), await self.pc("laptop")
+        await laptop.link_to(desk)
+        visitor = self.visit(laptop)
+        again = {"address": desk.address, "code": (await desk.pair())["code"]}
+        await self.assert_error(visitor.request("POST", "/api/network/link", again), 409, name)
+        laptop.home.config.write_text('{"network": {"enabled": true,}}')
+        asking = visitor.request("POST", "/api/network/configure", {"confirm": True})
+        await self.assert_error(asking, 409, f"{laptop.home.config} is not valid JSON at line 1")
 
     async def test_the_life_of_a_pairing(self):
         desk, laptop = await self.pc("desk"), await self.pc("laptop")

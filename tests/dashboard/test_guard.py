@@ -12,6 +12,9 @@ def routes(*apis):
     return [("POST" if "POST" in rule.methods else "GET", rule.rule.replace("<id>", UNKNOWN_ID)) for rule in rules]
 
 
+STRANGER = {"cookie": None, "x_agent_bridge_key": None}
+
+
 class GuardTests(DashboardCase):
     async def setUp(self):
         super().setUp()
@@ -19,7 +22,7 @@ class GuardTests(DashboardCase):
         self.visitor = self.visit(self.desk)
 
     async def test_signing_in_sets_the_cookie(self):
-        answer = await self.visitor.request("GET", f"/?t={self.visitor.secret}", cookie=None)
+        answer = await self.visitor.request("GET", f"/?t={self.visitor.secret}", **STRANGER)
         self.assertRegex(self.visitor.secret, "^[0-9a-f]{48}$")
         self.assertEqual((answer.status, answer.headers["Location"]), (302, "/"))
         self.assertEqual(
@@ -29,11 +32,11 @@ class GuardTests(DashboardCase):
     async def test_only_this_launchs_secret_signs_in(self):
         other_launch = self.visit(self.desk)
         for secret in ("", "%ff", self.visitor.secret[:-1], self.visitor.key, other_launch.secret):
-            answer = await self.visitor.request("GET", f"/?t={secret}", cookie=None)
+            answer = await self.visitor.request("GET", f"/?t={secret}", **STRANGER)
             self.assertEqual((answer.status, answer.headers["Set-Cookie"]), (403, None))
             self.assertIn(b"agent-bridge dashboard", answer.body)
 
-    async def test_everything_needs_the_cookie(self):
+    async def test_everything_needs_the_cookie_or_the_key(self):
         for method, path in [
             *routes(Api, MailApi),
             ("GET", "/main.js"),
@@ -41,7 +44,19 @@ class GuardTests(DashboardCase):
             ("OPTIONS", "/api/peers"),
         ]:
             for cookie in (None, "ab_ui=", f"ab_ui={self.visitor.key}", "ab_ui=\xe9"):
-                await self.assert_error(self.visitor.request(method, path, cookie=cookie), 403, "not signed in")
+                asking = self.visitor.request(method, path, cookie=cookie, x_agent_bridge_key="wrong")
+                await self.assert_error(asking, 403, "not signed in")
+
+    async def test_a_browser_gets_the_page_but_no_cookie_and_no_answers(self):
+        for sign in ({"sec_fetch_site": "none"}, {"sec_fetch_dest": "document"}, {"upgrade_insecure_requests": "1"}):
+            answer = await self.visitor.request("GET", f"/?t={self.visitor.secret}", **STRANGER, **sign)
+            self.assertEqual((answer.status, answer.headers["Set-Cookie"]), (200, None))
+            for method, path in [*routes(Api, MailApi), ("GET", "/%61pi/peers")]:
+                await self.assert_error(self.visitor.request(method, path, **STRANGER, **sign), 403, "not signed in")
+
+    async def test_a_node_script_is_not_taken_for_a_browser(self):
+        answer = await self.visitor.request("GET", f"/?t={self.visitor.secret}", **STRANGER, sec_fetch_mode="cors")
+        self.assertIn(self.visitor.secret, answer.headers["Set-Cookie"])
 
     async def test_everything_needs_a_local_host_name(self):
         for method, path in [*routes(Api, MailApi), ("GET", f"/?t={self.visitor.secret}")]:

@@ -1,4 +1,4 @@
-const KEY_ITEM = "mailKey";
+const KEY_ITEM = "key";
 const READ_TIMEOUT_MS = 15000;
 
 class ApiError extends Error {
@@ -9,12 +9,13 @@ class ApiError extends Error {
   }
 }
 
-/** Move the mail key from the sign-in link to storage which, unlike a cookie, other ports of this host cannot read. */
-export function keepMailKey() {
+/** Move the key from the sign-in link to storage which, unlike a cookie, no other port of this host is sent. */
+export function signIn() {
+  // The broker serves the page with `t` only if it is right.
+  const secret = new URLSearchParams(location.search).get("t");
   const key = new URLSearchParams(location.hash.slice(1)).get("key");
-  if (!key) return;
-  localStorage.setItem(KEY_ITEM, key);
-  history.replaceState(null, "", "/");
+  if (secret) localStorage.setItem(KEY_ITEM, key ?? secret);
+  if (secret || key) history.replaceState(null, "", "/");
 }
 
 export function get(path) {
@@ -26,14 +27,14 @@ export function post(path, body = {}) {
 }
 
 async function request(path, options) {
-  const headers = { "content-type": "application/json", "x-agent-bridge": "1" };
-  if (path.startsWith("mail/")) headers["x-agent-bridge-key"] = localStorage.getItem(KEY_ITEM) ?? "";
+  const key = localStorage.getItem(KEY_ITEM) ?? "";
+  const headers = { "content-type": "application/json", "x-agent-bridge": "1", "x-agent-bridge-key": key };
   let response, answer;
   try {
     response = await fetch(`/api/${path}`, { ...options, headers });
     answer = await response.json();
   } catch {
-    throw new ApiError(0, "The broker is not answering. Run `agent-bridge dashboard` to start it and sign in again.");
+    throw new ApiError(0, "The broker is not answering.");
   }
   if (!response.ok) throw new ApiError(response.status, answer.error);
   return answer;

@@ -1,10 +1,10 @@
 // The frame around the tabs.
 
-import { keepMailKey } from "./api.js";
+import { signIn } from "./api.js";
 import { h, patch } from "./dom.js";
 import { messagesTab } from "./messages.js";
 import { networkTab } from "./network.js";
-import { data, failures, refresh, run } from "./store.js";
+import { command, data, failures, refresh, run } from "./store.js";
 import { transfersTab } from "./transfers.js";
 import { badge, notice, prose } from "./widgets.js";
 
@@ -31,8 +31,9 @@ function health() {
 
 function problems() {
   const failure = failures.status ?? failures.network ?? failures.peers;
-  const texts = failure ? [failure.message] : (data.status?.problems ?? []);
-  return texts.map((text) => notice("bad", prose(text)));
+  if (!failure) return data.status?.problems.map((text) => notice("bad", prose(text)));
+  const wayIn = failure.status === 0 && prose(` Run \`${command("dashboard")}\` to start it and sign in again.`);
+  return notice("bad", prose(failure.message), wayIn);
 }
 
 function render() {
@@ -54,6 +55,6 @@ function render() {
   ]);
 }
 
-keepMailKey();
+signIn();
 addEventListener("hashchange", refresh);
 run(() => ({ ...SOURCES, ...currentTab().sources?.() }), render);

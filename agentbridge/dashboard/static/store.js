@@ -21,6 +21,11 @@ export function run(sources, render) {
   refresh();
 }
 
+/** A command line that reaches this broker, whichever home it has. */
+export function command(words) {
+  return `agent-bridge ${words}${data.status?.homeOption ?? ""}`;
+}
+
 export function redraw() {
   page.render();
 }
