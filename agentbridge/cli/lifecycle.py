@@ -1,6 +1,5 @@
 """Starting, stopping and looking in on the broker."""
 
-import contextlib
 import os
 import sys
 
@@ -13,16 +12,30 @@ from agentbridge.errors import NotRunning
 
 
 @click.command()
+@click.option("--unless-running", is_flag=True, help="Exit 0 if a broker runs already, as a supervisor needs.")
 @standard
-def run(cli: Invocation) -> None:
+def run(cli: Invocation, unless_running: bool) -> None:
     """Run the broker in the foreground, through twistd, until Ctrl-C."""
     from twisted.scripts import twistd
 
+    from agentbridge.launch import is_locked
+
     os.umask(0o077)
+    sys.argv = ["twistd", *twistd_options(sys.platform), "agentbridge", "--home", str(cli.home.path)]
+    try:
+        twistd.run()
+    except SystemExit:
+        if not (unless_running and is_locked(cli.home)):
+            raise
+        cli.say(f"A broker is already running for {cli.home.path}.")
+
+
+def twistd_options(platform: str) -> list[str]:
     # The home's lock does a pidfile's job. On Windows, twistd has no such option.
-    no_pidfile = [] if sys.platform == "win32" else ["--pidfile="]
-    sys.argv = ["twistd", "--nodaemon", *no_pidfile, "agentbridge", "--home", str(cli.home.path)]
-    twistd.run()
+    no_pidfile = [] if platform == "win32" else ["--pidfile="]
+    # On macOS Twisted would pick select, which cannot watch a descriptor above 1,023.
+    reactor = ["--reactor=kqueue"] if platform == "darwin" else []
+    return ["--nodaemon", *no_pidfile, *reactor]
 
 
 @click.command()
@@ -35,7 +48,9 @@ def start(cli: Invocation) -> None:
     from agentbridge.launch import connect_or_start
 
     with connect_or_start(cli.home) as client:
-        _report_running(cli, client.call("status"))
+        # The logon task runs this under pythonw, which has no stdout.
+        if sys.stdout:
+            _report_running(cli, client.call("status"))
 
 
 @click.command()
@@ -45,21 +60,26 @@ def stop(cli: Invocation) -> None:
 
     Queued mail and unfinished transfers carry on at the next start. Agents' sessions do not start it again.
     """
-    from agentbridge.launch import await_exit, is_locked
+    from agentbridge.launch import stop_broker
 
-    try:
-        stopped = cli.call("stop")
-    except NotRunning as error:
-        if cli.home.lock.exists() and is_locked(cli.home):
-            advice = f"It may be starting, so try again. If that fails, see {cli.home.log} and end its process."
-            raise NotRunning(f"A broker holds {cli.home.path} but does not answer. {advice}") from error
-        # Sessions would otherwise restart a broker that had only crashed.
-        with contextlib.suppress(FileNotFoundError):
-            cli.home.stopped.touch(0o600)
-        cli.report(_absent(cli), f"No broker is running for {cli.home.path}.")
-    else:
-        await_exit(cli.home, stopped["pid"])
+    if stopped := stop_broker(cli.home):
         cli.report(stopped, "The broker has stopped.")
+    else:
+        cli.report(_absent(cli), f"No broker is running for {cli.home.path}.")
+
+
+@click.command()
+@standard
+def restart(cli: Invocation) -> None:
+    """Stop the broker if it runs, and start it again, as after an upgrade.
+
+    Agents' sessions join the new one by themselves.
+    """
+    from agentbridge.launch import connect_or_start, stop_broker
+
+    stop_broker(cli.home)
+    with connect_or_start(cli.home) as client:
+        _report_running(cli, client.call("status"))
 
 
 @click.command()
@@ -95,8 +115,7 @@ def _report_running(cli: Invocation, facts: Document) -> None:
     problems = list(facts["problems"])
     if facts["version"] != __version__:
         problems.append(
-            f"The broker is version {facts['version']}, but this command is {__version__}. "
-            "Run `agent-bridge stop`, then `agent-bridge start`."
+            f"The broker is version {facts['version']}, but this command is {__version__}. Run `agent-bridge restart`."
         )
     cli.report(
         {**facts, "problems": problems},

@@ -24,6 +24,7 @@ from agentbridge.wire.schema import Document, structure
 _GREETING_BYTES = 4096
 # Generous, since a client may submit a long run of requests before it reads any answer.
 _UNREAD_BYTES = 64 * limits.MIB
+_FULL = "The broker has as many connections as it can serve here. Close some sessions or scripts, and try again."
 
 log = Logger()
 
@@ -39,12 +40,13 @@ class _Request:
 class LocalProtocol(Protocol):
     transport: Any
 
-    def __init__(self, broker: Broker, token: str) -> None:
-        # Fires when the client has proved itself, or has gone without doing so.
+    def __init__(self, broker: Broker, token: str, has_room: Callable[[], bool]) -> None:
+        # Fires when the client has proved itself and been let in, or has gone.
         self.greeted: Deferred[None] = Deferred()
         self.disconnected: Deferred[None] = Deferred()
         self._broker = broker
         self._token = token
+        self._has_room = has_room
         self._challenge = secrets.token_hex(16)
         self._deframer = Deframer(_GREETING_BYTES)
         self._handle: Callable[[Frame], None] = self._on_challenge
@@ -102,9 +104,19 @@ class LocalProtocol(Protocol):
     def _on_proof(self, frame: Frame) -> None:
         if not handshake.proves(frame.record.get("proof"), self._token, "client", self._challenge):
             raise ProtocolError("wrong token")
-        self._end_greeting()
         self._deframer.longest = limits.LOCAL_LINE_BYTES
-        self._handle = self._on_request
+        if self._has_room():
+            self._end_greeting()
+            self._handle = self._on_request
+        else:
+            self._handle = self._on_request_when_full
+
+    def _on_request_when_full(self, frame: Frame) -> None:
+        request = structure(frame.record, _Request)
+        if request.op == "stop":
+            self._on_request(frame)
+        else:
+            self._write({"id": request.id, "error": _FULL, "kind": "BridgeError"})
 
     def _end_greeting(self) -> None:
         if self._deadline.active():
@@ -155,7 +167,7 @@ class LocalProtocol(Protocol):
         if request.op == "join":
             return await self._join(request.args)
         if request.op not in self._broker.operations:
-            raise BridgeError("This broker is of another version. Run `agent-bridge stop`, then `agent-bridge start`.")
+            raise BridgeError("This broker is of another version. Run `agent-bridge restart`.")
         operation = self._broker.operations[request.op]
         arguments = check_arguments(operation, request.args)
         if "caller" in operation.__annotations__:

@@ -14,8 +14,8 @@ from twisted.internet.defer import DeferredList, maybeDeferred
 from twisted.internet.error import CannotListenError
 from twisted.internet.interfaces import IAddress
 from twisted.internet.protocol import Factory
+from twisted.internet.selectreactor import SelectReactor
 
-from agentbridge import limits
 from agentbridge.broker import Broker
 from agentbridge.errors import BridgeError
 from agentbridge.local.protocol import LocalProtocol
@@ -25,9 +25,12 @@ from agentbridge.system.sharing import remove_unless_held
 # The shortest limit of any system that we run on.
 _SOCKET_PATH_BYTES = 103
 _BACKLOG = 512
-# Connections that have yet to prove themselves. Over TCP any account can connect, and Windows watches 512 at most.
-_UNGREETED_OVER_TCP = limits.SNAPSHOT_PEERS
-_UNGREETED = 2048
+# Most of the 4,096 descriptors that the service asks for.
+_CONNECTIONS = 3072
+# select, the only reactor for Windows, fails for good past 512 sockets, and links and the dashboard need some.
+_CONNECTIONS_UNDER_SELECT = 336
+# Kept for clients that have yet to prove themselves, so that one too many can be told why it is refused.
+_DOORSTEP = 32
 _FAREWELL_SECONDS = 1
 
 
@@ -37,23 +40,26 @@ class LocalServer(Factory):
     def __init__(self, broker: Broker, *, over_tcp: bool = sys.platform == "win32") -> None:
         self._broker = broker
         self._over_tcp = over_tcp
+        under_select = isinstance(broker.runtime.reactor, SelectReactor)
+        self._most = _CONNECTIONS_UNDER_SELECT if under_select else _CONNECTIONS
         self._token = secrets.token_hex(32)
         self._connections: set[LocalProtocol] = set()
+        self._greeted: set[LocalProtocol] = set()
         # Oldest first.
         self._ungreeted: dict[LocalProtocol, None] = {}
         self._port: Any = None
         self._socket_folder: str | None = None
 
     def buildProtocol(self, addr: IAddress | None) -> LocalProtocol:
-        if len(self._ungreeted) >= (_UNGREETED_OVER_TCP if self._over_tcp else _UNGREETED):
+        if len(self._greeted) + len(self._ungreeted) >= self._most:
             oldest = next(iter(self._ungreeted))
             del self._ungreeted[oldest]
             oldest.abort()
-        connection = LocalProtocol(self._broker, self._token)
+        connection = LocalProtocol(self._broker, self._token, self._has_room)
         self._ungreeted[connection] = None
-        connection.greeted.addCallback(lambda _: self._ungreeted.pop(connection, None))
+        connection.greeted.addCallback(self._let_in, connection)
         self._connections.add(connection)
-        connection.disconnected.addCallback(lambda _: self._connections.remove(connection))
+        connection.disconnected.addCallback(self._forget, connection)
         return connection
 
     async def start(self) -> None:
@@ -62,7 +68,9 @@ class LocalServer(Factory):
             endpoint = orjson.dumps({**self._listen(), "token": self._token})
             await self._broker.runtime.in_thread(replace_file, home.endpoint, endpoint, even_if_held=True)
         except (OSError, CannotListenError) as error:
-            raise BridgeError(f"Cannot open the local socket in {home.path}: {error}") from None
+            cause = error.socketError if isinstance(error, CannotListenError) else error
+            advice = " Start the broker in no sandbox." if isinstance(cause, PermissionError) else ""
+            raise BridgeError(f"Cannot open the local socket in {home.path}: {cause}.{advice}") from None
 
     async def stop(self) -> None:
         if self._port is None:
@@ -81,6 +89,17 @@ class LocalServer(Factory):
         await DeferredList(closing)
         if deadline.active():
             deadline.cancel()
+
+    def _let_in(self, _: None, connection: LocalProtocol) -> None:
+        self._ungreeted.pop(connection, None)
+        self._greeted.add(connection)
+
+    def _forget(self, _: None, connection: LocalProtocol) -> None:
+        self._connections.remove(connection)
+        self._greeted.remove(connection)
+
+    def _has_room(self) -> bool:
+        return len(self._greeted) < self._most - _DOORSTEP
 
     def _abort_connections(self) -> None:
         for connection in list(self._connections):

@@ -61,7 +61,7 @@ class SystemdUnit:
     @property
     def definition(self) -> str:
         # The colon stops systemd from expanding variables in the command.
-        command = " ".join(map(_systemd_word, [sys.executable, *_arguments("run", self.home)]))
+        command = " ".join(map(_systemd_word, _supervised(self.home)))
         return (
             "[Unit]\nDescription=agent-bridge broker\nStartLimitIntervalSec=60\nStartLimitBurst=5\n\n"
             f"[Service]\nExecStart=:{command}\nRestart=on-failure\nRestartSec=2\nUMask=0077\n\n"
@@ -102,7 +102,7 @@ class LaunchAgent:
     def definition(self) -> str:
         job = {
             "Label": self.path.stem,
-            "ProgramArguments": [sys.executable, *_arguments("run", self.home)],
+            "ProgramArguments": _supervised(self.home),
             "RunAtLoad": True,
             # Back after a crash, but not after `agent-bridge stop`.
             "KeepAlive": {"SuccessfulExit": False},
@@ -166,6 +166,11 @@ class LogonTask:
 
 def _arguments(command: str, home: Home) -> list[str]:
     return ["-P", "-m", "agentbridge", command, "--home", str(home.path)]
+
+
+def _supervised(home: Home) -> list[str]:
+    """To fail because a session's broker runs would be to be tried again and again, and so to undo `stop`."""
+    return [sys.executable, *_arguments("run", home), "--unless-running"]
 
 
 def _systemd_word(word: str) -> str:

@@ -10,8 +10,10 @@ import sys
 from pathlib import Path
 
 import psutil
+from twisted.application.reactors import getReactorTypes
 
 from agentbridge import __version__
+from agentbridge.cli.lifecycle import twistd_options
 from agentbridge.client import Client
 from agentbridge.errors import NotRunning
 from agentbridge.home import Home
@@ -52,6 +54,22 @@ class StartStopTests(LifecycleCase):
         self.assertTrue(Home(pc.home).stopped.exists())
         self.assertFalse(self.failure_of(pc, "status")["running"])
         self.assertIn("No broker is running", self.output_of(pc, "stop"))
+
+    def test_start_needs_no_stdout_as_the_logon_task_has_none(self):
+        pc = self.broker()
+        windowless = "import sys; sys.stdin = sys.stdout = sys.stderr = None; import agentbridge.__main__"
+        self.assertEqual(subprocess.call([sys.executable, "-c", windowless, "start"], env=pc.environment), 0)
+        self.assertTrue(pc.call("status")["running"])
+
+    def test_a_broker_that_ends_as_it_starts_is_quoted(self):
+        pc = self.broker()
+        Home(pc.home).stopped.mkdir()
+        self.assertRegex(self.failure_of(pc, "start")["error"], "^The broker could not start.*agentbridge.stopped")
+
+    def test_macos_is_given_a_reactor_that_twistd_knows(self):
+        (choice,) = set(twistd_options("darwin")) - set(twistd_options("linux"))
+        self.assertEqual(choice, "--reactor=kqueue")
+        self.assertIn("kqueue", [reactor.shortName for reactor in getReactorTypes()])
 
     def test_a_home_that_cannot_be_made(self):
         pc = self.broker()
@@ -129,6 +147,9 @@ class RunningTests(PairedCase):
         self.assertNotIn("Traceback", done.stdout + done.stderr)
         self.assertEqual(self.desk.call("status")["pid"], self.desk.process.pid)
         self.assertEqual(os.listdir(self.folder), [])
+
+    def test_under_a_supervisor_a_second_broker_is_no_failure(self):
+        self.assertIn("already running", self.output_of(self.desk, "run", "--unless-running"))
 
     def test_a_wrong_token_gets_nothing(self):
         endpoint = json.loads(Home(self.desk.home).endpoint.read_bytes())

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import socket
-import sys
 from unittest import mock
 
 from twisted.trial.unittest import SynchronousTestCase
@@ -14,7 +13,7 @@ from agentbridge import limits
 from agentbridge.cli.checks import others
 from agentbridge.cli.checks.survey import survey
 from agentbridge.home import Home
-from tests.support.means import require
+from tests.support.means import require, windows_lacks
 from tests.support.namespaces import Lan
 from tests.support.processes import BrokerProcess, eventually, paired_processes, scratch_folder
 from tests.system.stand_ins import stand_in
@@ -54,7 +53,7 @@ class NoBrokerTests(DoctorCase):
         self.assertIn("is damaged", failures["keys"])
 
     def test_open_permissions(self):
-        require(sys.platform != "win32", "POSIX modes")
+        windows_lacks("file modes")
         home = Home(self.account)
         home.network.mkdir(mode=0o700)
         home.keys.touch()
@@ -65,11 +64,31 @@ class NoBrokerTests(DoctorCase):
         self.assertIn(f"chmod 600 {home.keys}", advice)
 
     def test_a_home_that_is_another_accounts_is_the_only_finding(self):
-        # Root may use any file, and the namespace tests are run as root.
-        self.patch(os, "access", lambda path, mode: path != Home(self.account).lock)
+        windows_lacks("owners that chown can change")
         Home(self.account).lock.touch()
-        (check,) = survey(Home(self.account))
-        self.assertRegex(check.detail, "cannot use .*agentbridge.lock.*chown")
+        # Root may use any file, and the namespace tests are run as root.
+        refusal = PermissionError(errno.EACCES, "Permission denied")
+        with mock.patch("pathlib.Path.open", side_effect=refusal), mock.patch("os.geteuid", return_value=-1):
+            (check,) = survey(Home(self.account))
+        self.assertRegex(check.detail, "may not use .*agentbridge.lock.*chown")
+
+    def test_only_unfinished_transfers_of_the_node_broker_are_named(self):
+        home = Home(self.account)
+        home.transfers.mkdir(parents=True)
+        states = {
+            "paused-one": '{"status": "paused"}',
+            "running-one": '{"status": "running"}',
+            "completed-one": '{"status": "completed"}',
+            "our-one": '{"status": "paused", "agentbridgeFormat": 1}',
+            "damaged-one": "[",
+        }
+        for id, state in states.items():
+            (home.transfers / f"{id}.json").write_text(state)
+        finding = self.failures(home.path)["node transfers"]
+        self.assertEqual([id for id in states if id in finding], ["paused-one", "running-one"])
+        for id in ("paused-one", "running-one"):
+            (home.transfers / f"{id}.json").unlink()
+        self.assertNotIn("node transfers", self.failures(home.path))
 
     def test_a_taken_port_a_loopback_bind_and_a_missing_fetch_root(self):
         squatter = self.enterContext(socket.create_server(("127.0.0.1", 0)))

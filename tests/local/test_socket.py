@@ -51,11 +51,22 @@ class GreetingTests(LocalCase):
         known = await self.caller()
         await known.call("status")
         oldest, _ = await self.challenged()
-        self.patch(server, "_UNGREETED_OVER_TCP", 3)
-        for _ in range(3):
+        self.server._most = server._DOORSTEP + 2
+        for _ in range(self.server._most):
             await self.challenged()
         self.assertIsNone(await oldest.hear())
         self.assertIn("result", await known.call("status"))
+        self.assertIn("result", await (await self.caller()).call("status"))
+
+    async def test_one_client_too_many_is_told_so_and_may_still_stop_the_broker(self):
+        self.server._most = server._DOORSTEP + 1
+        first = await self.caller()
+        await first.call("status")
+        second = await self.caller()
+        self.assertIn("as many connections", (await second.call("status"))["error"])
+        self.assertFalse((await second.call("stop"))["result"]["running"])
+        await first.hang_up()
+        await self.until(lambda: not self.server._greeted)
         self.assertIn("result", await (await self.caller()).call("status"))
 
 

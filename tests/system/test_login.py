@@ -74,7 +74,7 @@ class LaunchdTests(LoginCase):
         agent.install()
         (path,) = self.account.glob("Library/LaunchAgents/*.plist")
         job = plistlib.loads(path.read_bytes())
-        command = [sys.executable, "-P", "-m", "agentbridge", "run", "--home", str(self.home.path)]
+        command = [sys.executable, "-P", "-m", "agentbridge", "run", "--home", str(self.home.path), "--unless-running"]
         self.assertEqual((job["Label"], job["ProgramArguments"], job["RunAtLoad"]), (path.stem, command, True))
         agent.uninstall()
         self.assertFalse(agent.is_installed())

@@ -69,5 +69,5 @@ def check_local_network_permission(facts: Document) -> Check:
         "local network",
         "macOS may be keeping the broker off the local network.",
         "In System Settings, under Privacy & Security > Local Network, allow Python and your terminal.",
-        "Then run `agent-bridge stop` and `agent-bridge start`.",
+        "Then run `agent-bridge restart`.",
     )

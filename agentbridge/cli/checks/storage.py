@@ -1,5 +1,6 @@
 """Checks on the home and its disk."""
 
+import json
 import os
 import shlex
 import shutil
@@ -10,18 +11,26 @@ from pathlib import Path
 from agentbridge import limits
 from agentbridge.cli import formats
 from agentbridge.cli.checks.result import Check, failed, passed
-from agentbridge.errors import BridgeError
+from agentbridge.client import FINAL_STATUSES
+from agentbridge.errors import BridgeError, InvalidInput
 from agentbridge.home import Home
+from agentbridge.launch import REFUSED, why_unusable
 from agentbridge.network.keyfile import KeyStore
 from agentbridge.system.files import require_private
+from agentbridge.text import one_line
+from agentbridge.wire.schema import Document, structure
 
 
 def check_access(home: Home) -> Check | None:
-    """A failure if this account cannot use the home at all, as after running a broker under sudo."""
-    for path in (_nearest_folder(home), *filter(os.path.exists, (home.lock, home.database, home.log))):
-        if not os.access(path, os.R_OK | os.W_OK):
-            advice = "Make it this account's with chown and chmod, or choose another --home."
-            return failed("permissions", f"This account cannot use {path}.", advice)
+    """A failure if this process cannot use the home at all, as in a sandbox, or after a broker was run under sudo."""
+    for path in (_nearest_folder(home), *filter(os.path.isfile, (home.lock, home.database, home.log))):
+        # Really tried, since `os.access` knows nothing of some sandboxes.
+        try:
+            with tempfile.TemporaryFile(dir=path) if path.is_dir() else path.open("r+b"):
+                pass
+        except OSError as error:
+            if error.errno in REFUSED:
+                return failed("permissions", why_unusable(path, error))
     return None
 
 
@@ -70,6 +79,25 @@ def check_free_space(home: Home) -> Check:
         advice = "Free some, for instance with `agent-bridge clean --inbox`."
         return failed("free space", f"Only {formats.size(free)} is free.", reserve, advice)
     return passed("free space", f"{formats.size(free)} is free.")
+
+
+def check_node_transfers(home: Home) -> Check | None:
+    """A failure if the Node broker left transfers unfinished here. We neither resume nor remove them."""
+    unfinished = [path.stem for path in sorted(home.transfers.glob("*.json")) if _is_unfinished_by_node(path)]
+    if not unfinished:
+        return None
+    found = f"The Node broker left {formats.count(len(unfinished), 'transfer')} unfinished, which cannot go on:"
+    advice = f"Have the files sent again, and delete the folder and the .json file of each id in {home.transfers}."
+    return failed("node transfers", "\n  ".join([found, *map(one_line, unfinished)]) + f"\n{advice}")
+
+
+def _is_unfinished_by_node(state_file: Path) -> bool:
+    try:
+        state = structure(json.loads(state_file.read_bytes()), Document)
+    except (OSError, ValueError, RecursionError, InvalidInput):
+        # The broker reports a damaged one.
+        return False
+    return "agentbridgeFormat" not in state and state.get("status") not in FINAL_STATUSES
 
 
 def _nearest_folder(home: Home) -> Path:

@@ -1,6 +1,5 @@
 """Which checks apply, in the order that their findings are best mended."""
 
-import contextlib
 import sys
 from collections.abc import Iterator
 
@@ -8,7 +7,7 @@ from agentbridge import config
 from agentbridge.cli.checks import agents, broker, listener, others, storage
 from agentbridge.cli.checks.result import Check, failed
 from agentbridge.client import Client, Document
-from agentbridge.errors import BridgeError, NotRunning
+from agentbridge.errors import BridgeError, NotRunning, ShutOut
 from agentbridge.home import Home
 
 # Longer than an echo may take, so that a silent PC is not mistaken for a silent broker.
@@ -21,10 +20,17 @@ def survey(home: Home) -> Iterator[Check]:
         return
     status = facts = None
     pairings = []
-    with contextlib.suppress(NotRunning), Client(home, timeout=_PATIENCE_SECONDS) as client:
-        status, facts = client.call("status"), client.call("network")
-        if facts["enabled"]:
-            pairings = others.check_pairings(client, facts)
+    try:
+        with Client(home, timeout=_PATIENCE_SECONDS) as client:
+            status, facts = client.call("status"), client.call("network")
+            if facts["enabled"]:
+                pairings = others.check_pairings(client, facts)
+    except ShutOut as error:
+        # Every other finding would describe the sandbox, and not the PC.
+        yield failed("broker", str(error))
+        return
+    except NotRunning:
+        pass
     yield broker.check_broker(home, status)
     yield storage.check_permissions(home)
     yield storage.check_keys(home)
@@ -38,6 +44,8 @@ def survey(home: Home) -> Iterator[Check]:
     yield storage.check_free_space(home)
     yield from agents.check_agents(home)
     yield agents.check_node_plugin(home)
+    if left_behind := storage.check_node_transfers(home):
+        yield left_behind
 
 
 def _settings_and_listener(home: Home, facts: Document | None) -> Iterator[Check]:
