@@ -1,6 +1,5 @@
 """The endpoints for mail. They act as `console`, and only `console`'s own mail can be marked read."""
 
-from collections import Counter
 from typing import Annotated
 
 import attrs
@@ -39,10 +38,8 @@ class MailApi:
 
     @endpoint(app, "GET", "/api/mail/conversations")
     async def conversations(self, request: Request) -> Document:
-        waiting = (await self._broker.mail.inbox(self._broker.console))["messages"]
-        unread = Counter(message["conversationId"] for message in waiting if not message["quiet"])
-        conversations = (await self._broker.history.conversations())["conversations"]
-        return {"conversations": [{**each, "unread": unread[each["id"]]} for each in conversations]}
+        pages = [await self._broker.history.conversations(transfers=transfers) for transfers in (False, True)]
+        return {"conversations": [each for page in pages for each in page["conversations"]]}
 
     @endpoint(app, "GET", "/api/mail/conversation", missing=404)
     async def conversation(self, request: Request) -> Document:

@@ -11,6 +11,7 @@ from agentbridge.mail.history import MailHistory
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.orphans import Orphans
 from agentbridge.mail.outbox import Outbox
+from agentbridge.mail.receipts import Receipts
 from agentbridge.mail.sql import store
 from agentbridge.mail.tables import HERE, Letter
 from agentbridge.mail.wake import Waker
@@ -32,7 +33,8 @@ class MailService:
         self.roster = Roster(self.presence, network.switchboard)
         self.mailboxes = Mailboxes(database, self.presence, runtime)
         self.outbox = Outbox(database, network, self.roster, self.mailboxes, runtime)
-        self.history = MailHistory(database, self.directory, network.switchboard, runtime)
+        self.receipts = Receipts(database, self.directory, network.switchboard, runtime)
+        self.history = MailHistory(database, self.presence, self.mailboxes, self.receipts, runtime)
         self.waker = Waker(database, self.presence, self.mailboxes, runtime, settings)
         self._orphans = Orphans(database, self.presence, self.mailboxes, runtime)
         self._database = database
@@ -44,7 +46,7 @@ class MailService:
         network.switchboard.answer("receipt", Receipt, self.mailboxes.give_receipt)
 
     def start(self) -> None:
-        self._timer = self._runtime.every(limits.TICK_SECONDS, self.outbox.tick)
+        self._timer = self._runtime.every(limits.TICK_SECONDS, self._tick)
 
     def stop(self) -> None:
         if self._timer:
@@ -123,6 +125,10 @@ class MailService:
             "recipients": [copy.recipient_address for copy in copies],
             **({"note": note} if note else {}),
         }
+
+    def _tick(self) -> None:
+        self.outbox.tick()
+        self.history.tick()
 
     async def _default_name(self, agent: str, cwd: str, online: set[str]) -> str:
         try:

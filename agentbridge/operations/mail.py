@@ -31,7 +31,7 @@ class MailOperations:
 
         `console` sees what every session here has sent.
         """
-        return {"messages": await self._mail.history.sent(caller, id, limit)}
+        return {"messages": await self._mail.receipts.sent(caller, id, limit)}
 
     @operation
     async def inbox(
