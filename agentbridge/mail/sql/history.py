@@ -15,7 +15,7 @@ _WITHOUT_BODY = COLUMNS.replace("body", "''")
 _FOLDER_OF = "(SELECT folder FROM tenancies WHERE name = {} AND since <= seq ORDER BY since DESC LIMIT 1)"
 _OF_FOLDER = f"""(
     (origin = '' AND :folder = {_FOLDER_OF.format("sender_name")})
-    OR (destination = '' AND :folder = coalesce(passed_to, {_FOLDER_OF.format("recipient")}))
+    OR (destination = '' AND state != 'cancelled' AND :folder = coalesce(passed_to, {_FOLDER_OF.format("recipient")}))
 )"""
 _UNREAD = "messages INDEXED BY unread WHERE waiting AND destination = '' AND recipient = :recipient"
 

@@ -1,13 +1,14 @@
 """What history is looked up in: the full-text index and the list of conversations.
 
 Both trail `messages`, and `extend` brings them up in batches. So storing a message costs no more for them, and a
-database that has never had them needs no other way to get them. Each public function but `tag` is a job.
+database that has never had them needs no other way to get them.
 
 Besides its words, a message is indexed under tags for its conversation and for both ends, so one query serves any mix
 of filters. Taking it out needs exactly what went in, so a change to the tags needs a migration that starts afresh.
 """
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from sqlite3 import Connection
 
 from agentbridge.mail import words
@@ -66,20 +67,14 @@ def extend(db: Connection) -> bool:
         SET shelf = min(shelf, excluded.shelf), newest = excluded.newest, messages = messages + excluded.messages""",
         bounds,
     )
-    db.execute(
-        f"""INSERT OR IGNORE INTO participants SELECT number, CASE WHEN sends THEN {_SENDER} ELSE {_RECIPIENT} END
-        FROM {_NUMBERED} CROSS JOIN (SELECT 0 AS sends UNION ALL SELECT 1) WHERE {batch}""",
-        bounds,
-    )
-    _write(db, None, batch, bounds)
+    _add(db, batch, bounds)
     db.execute("UPDATE index_state SET reached = ?", [end])
     return bool(end < newest)
 
 
 def forget(db: Connection, seqs: Sequence[int]) -> None:
     """Take messages out, before their bodies go. Their words stay in the file until `purge` has run."""
-    listed = ", ".join(f"{seq:d}" for seq in seqs)
-    batch = f"seq IN ({listed}) AND seq <= (SELECT reached FROM index_state) AND {_KEPT}"
+    batch = _among(seqs)
     losses = db.execute(f"SELECT number, count(*), messages FROM {_NUMBERED} WHERE {batch} GROUP BY number").fetchall()
     if not losses:
         return
@@ -95,6 +90,14 @@ def forget(db: Connection, seqs: Sequence[int]) -> None:
     db.execute("UPDATE index_state SET stale = 1")
 
 
+@contextlib.contextmanager
+def readdressing(db: Connection, seqs: Sequence[int]) -> Iterator[None]:
+    """Wraps a change to the recipient of these messages."""
+    _write(db, "delete", _among(seqs), [])
+    yield
+    _add(db, _among(seqs), [])
+
+
 def purge(db: Connection) -> bool:
     """One step of rewriting the index without what it has forgotten. Return whether to call again."""
     # A negative count starts a merge of everything, and a positive one carries on with it.
@@ -102,6 +105,20 @@ def purge(db: Connection) -> bool:
     before = db.total_changes
     db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", [-_PURGE_PAGES if begins else _PURGE_PAGES])
     return db.total_changes - before > 1
+
+
+def _among(seqs: Sequence[int]) -> str:
+    listed = ", ".join(f"{seq:d}" for seq in seqs)
+    return f"seq IN ({listed}) AND seq <= (SELECT reached FROM index_state) AND {_KEPT}"
+
+
+def _add(db: Connection, batch: str, values: list[int]) -> None:
+    db.execute(
+        f"""INSERT OR IGNORE INTO participants SELECT number, CASE WHEN sends THEN {_SENDER} ELSE {_RECIPIENT} END
+        FROM {_NUMBERED} CROSS JOIN (SELECT 0 AS sends UNION ALL SELECT 1) WHERE {batch}""",
+        values,
+    )
+    _write(db, None, batch, values)
 
 
 def _write(db: Connection, command: str | None, batch: str, values: list[int]) -> None:
