@@ -1,6 +1,7 @@
 """config.json: reading it strictly, and changing it without losing what we do not understand."""
 
 import ipaddress
+import itertools
 import json
 import os
 import re
@@ -59,6 +60,7 @@ class NetworkSettings:
     bind: Annotated[str, _Address()] = "127.0.0.1"
     port: _Port = limits.DEFAULT_PORT
     discovery: bool = False
+    follow_moves: bool = False
     max_transfer_bytes: Annotated[int, Whole(1)] = limits.TRANSFER_BYTES
     fetch_roots: Annotated[list[Annotated[str, _Folder()]], Items(0, 128)] = attrs.Factory(list)
     private_folders: Annotated[list[Annotated[str, _Folder()]], Items(0, 128)] = attrs.Factory(list)
@@ -84,29 +86,50 @@ def load(path: Path) -> Config:
     return _check(path, _read(path))
 
 
-def save_network(path: Path, changes: Document, *, keep_name: bool) -> Config:
+def preview(path: Path, changes: Document, *, keep_name: bool) -> Config:
+    """What `save_network` would give, or its refusal."""
+    return _revise(path, changes, None, keep_name)[0]
+
+
+def save_network(path: Path, changes: Document, *, keep_name: bool, wake: bool | None = None) -> Config:
     """Merge `changes` into the network section. With `keep_name`, which pairings call for, a rename is refused."""
+    config, document = _revise(path, changes, wake, keep_name)
+    if document != _read(path):
+        try:
+            make_private_folder(path.parent)
+            # People keep config.json in a dotfiles folder and link to it.
+            replace_file(path.resolve(), (json.dumps(document, indent=2) + "\n").encode(), even_if_held=True)
+        except OSError as error:
+            raise BridgeError(f"Cannot save {path}: {error.strerror}.") from None
+    return config
+
+
+def _revise(path: Path, changes: Document, wake: bool | None, keep_name: bool) -> tuple[Config, Document]:
     changes = _tidy(changes)
     document = _read(path)
     section = document.get("network", {})
     if isinstance(section, dict):
         saved_name = section.get("name", default_name())
+        for key in changes.keys() & {"fetchRoots", "privateFolders"}:
+            changes[key] = _with_real_paths(changes[key], section.get(key))
         if changes:
             document["network"] = section = section | changes
+    if wake is not None and isinstance(document.setdefault("wake", {}), dict):
+        document["wake"]["enabled"] = wake
     config = _check(path, document)
     if keep_name and config.network.name != str(saved_name).strip():
         raise BridgeError(f"Paired PCs know this one as {saved_name}. Unlink them before you rename it.")
     # Host names change and pairings pin the name, so it is written down as soon as it is used.
     if config.network.enabled:
         section["name"] = config.network.name
-    if document != _read(path):
-        try:
-            make_private_folder(path.parent)
-            # People keep config.json in a dotfiles folder and link to it.
-            replace_file(path.resolve(), (json.dumps(document, indent=2) + "\n").encode())
-        except OSError as error:
-            raise BridgeError(f"Cannot save {path}: {error.strerror}.") from None
-    return config
+    return config, document
+
+
+def _with_real_paths(folders: list[str], saved: object) -> list[str]:
+    """A new folder is also saved as where its links lead today, so that turning a link later shares nothing more."""
+    known = saved if isinstance(saved, list) else []
+    spellings = ([folder] if folder in known else [os.path.realpath(folder), folder] for folder in folders)
+    return list(dict.fromkeys(itertools.chain.from_iterable(spellings)))
 
 
 def _tidy(changes: Document) -> Document:
@@ -165,7 +188,15 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Document:
 def _refuse_misplaced(document: Document) -> None:
     """Only for keys that could not be another program's, as a `name` or a `port` at the top could."""
     network = document.get("network", {})
-    for key in ("bind", "discovery", "fetchRoots", "maxTransferBytes", "outboxSeconds", "privateFolders"):
+    for key in (
+        "bind",
+        "discovery",
+        "followMoves",
+        "fetchRoots",
+        "maxTransferBytes",
+        "outboxSeconds",
+        "privateFolders",
+    ):
         if key in document and key not in network:
             raise InvalidInput(f'"{key}" belongs inside "network"')
     for key in ("dashboardPort", "wake"):

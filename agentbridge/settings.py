@@ -28,8 +28,13 @@ class Settings:
             self.config = config.Config(wake=config.WakeSettings(enabled=False))
             self.problem = str(error)
 
-    async def save(self, changes: Document, *, keep_name: bool) -> None:
-        self.config = await self._runtime.in_thread(config.save_network, self._path, changes, keep_name=keep_name)
+    async def preview(self, changes: Document, *, keep_name: bool) -> config.Config:
+        return await self._runtime.in_thread(config.preview, self._path, changes, keep_name=keep_name)
+
+    async def save(self, changes: Document, *, keep_name: bool, wake: bool | None = None) -> None:
+        self.config = await self._runtime.in_thread(
+            config.save_network, self._path, changes, keep_name=keep_name, wake=wake
+        )
         self.problem = None
         for notify in self.on_change:
             notify()

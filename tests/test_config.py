@@ -1,11 +1,11 @@
 import json
-import sys
 from pathlib import Path
 
-from twisted.trial.unittest import SkipTest, SynchronousTestCase
+from twisted.trial.unittest import SynchronousTestCase
 
 from agentbridge import config
 from agentbridge.errors import BridgeError, InvalidInput
+from tests.support.means import wine_lacks
 from tests.support.processes import scratch_folder
 
 SAMPLE = '{\n  "network": {"enabled": true, "name": "desk", "port": 5000},\n  "note": "café"\n}\n'
@@ -119,9 +119,18 @@ class SaveTests(ConfigCase):
         self.save(keep_name=True, name="desk", port=1)
         self.assertEqual(self.saved(), {"network": {"name": "desk", "port": 1}})
 
+    def test_a_root_behind_a_link_is_saved_both_ways_and_does_not_follow_it_later(self):
+        wine_lacks("symbolic links")
+        one, other, link = (self.path.with_name(name) for name in ("one", "other", "link"))
+        link.symlink_to(one, target_is_directory=True)
+        roots = self.save(fetchRoots=[str(link)]).network.fetch_roots
+        self.assertEqual(roots, [str(one), str(link)])
+        link.unlink()
+        link.symlink_to(other, target_is_directory=True)
+        self.assertEqual(self.save(fetchRoots=roots).network.fetch_roots, roots)
+
     def test_writes_through_a_link(self):
-        if sys.platform == "win32":
-            raise SkipTest("Making a link needs a privilege on Windows.")
+        wine_lacks("symbolic links")
         target = self.path.with_name("dotfile.json")
         target.write_text("{}")
         self.path.symlink_to(target)

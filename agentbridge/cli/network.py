@@ -3,13 +3,15 @@
 import ipaddress
 import os
 import re
+import sys
+from typing import Any
 
 import click
 
 from agentbridge.cli import formats
 from agentbridge.cli.common import Invocation, standard
 from agentbridge.client import Document
-from agentbridge.errors import NotRunning
+from agentbridge.errors import BridgeError, NotRunning
 from agentbridge.home import Home
 from agentbridge.text import one_line
 
@@ -45,6 +47,12 @@ def network(cli: Invocation) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), metavar="PORT", help="The TCP port to listen on; 0 picks any.")
 @click.option("--discovery/--no-discovery", default=None, help="Announce this PC on the LAN, and list others.")
 @click.option(
+    "--follow-moves/--no-follow-moves",
+    default=None,
+    help="Dial a paired PC where discovery hears it, once it has proved its key there.",
+)
+@click.option("--wake/--no-wake", default=None, help="Let mail wake idle agent sessions.")
+@click.option(
     "--fetch-root",
     "fetch_roots",
     multiple=True,
@@ -54,36 +62,44 @@ def network(cli: Invocation) -> None:
 )
 @click.option("--no-fetch", is_flag=True, help="Let paired PCs fetch nothing.")
 @click.option(
+    "--private-folder",
+    "private_folders",
+    multiple=True,
+    type=click.Path(file_okay=False),
+    metavar="DIR",
+    help="Hide the sessions under this folder from other PCs. May be repeated; replaces the saved list.",
+)
+@click.option("--no-private-folders", is_flag=True, help="Hide no session from other PCs.")
+@click.option(
     "--max-transfer-bytes",
     callback=_parse_size,
     metavar="SIZE",
     help="The largest transfer to send or accept, such as 20GiB.",
 )
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before a change that cuts off paired PCs.")
 @standard
-def configure(
-    cli: Invocation, fetch_roots: tuple[str, ...], no_fetch: bool, max_transfer_bytes: int | None, **settings: object
-) -> None:
-    """Save network settings and put them into effect.
+def configure(cli: Invocation, wake: bool | None, yes: bool, **options: Any) -> None:
+    """Save settings and put them into effect.
 
     Settings that you leave out stay as they are. With no options, this loads config.json again after you have
     edited it. With no broker running, it only saves.
     """
-    if fetch_roots and no_fetch:
-        raise click.UsageError("Give either --fetch-root or --no-fetch.")
-    if fetch_roots or no_fetch:
-        settings["fetchRoots"] = [_real_folder(root) for root in fetch_roots]
-    settings["maxTransferBytes"] = max_transfer_bytes
-    changes = {key: value for key, value in settings.items() if value is not None}
-    done = f"{'Saved' if changes else 'Read'} {cli.home.config}."
-    if not changes and not cli.home.config.exists():
+    changes = _changes(**options)
+    saving = bool(changes) or wake is not None
+    done = f"{'Saved' if saving else 'Read'} {cli.home.config}."
+    if not saving and not cli.home.config.exists():
         done = f"There is no {cli.home.config}, so the defaults apply."
     try:
         client = cli.connect()
     except NotRunning:
-        cli.report(_save_without_broker(cli.home, changes), f"{done} Next, run `agent-bridge start`.")
+        cli.report(_save_without_broker(cli.home, changes, wake), f"{done} Next, run `agent-bridge start`.")
         return
     with client:
-        facts = client.call("configure", changes=changes)
+        if warning := client.call("review_settings", changes=changes).get("warning"):
+            cli.warn(f"Warning: {warning}")
+            if not yes and sys.stdin.isatty() and not cli.confirm("Go ahead?"):
+                raise BridgeError("Nothing was changed.")
+        facts = client.call("configure", changes=changes, wake=wake)
     cli.report(facts, done, *_this_pc(facts))
 
 
@@ -100,25 +116,51 @@ def loopback_notice(facts: Document) -> list[str]:
     return ["Other PCs cannot dial this address. To let them, run `agent-bridge configure --bind 0.0.0.0`."]
 
 
-def _real_folder(typed: str) -> str:
-    # A fetch follows no links, so a root that is reached through one would serve nothing.
-    folder = os.path.realpath(os.path.expanduser(typed))
-    if not typed or not os.path.isdir(folder):
-        raise click.BadParameter(f"{typed!r} is not a folder.", param_hint="--fetch-root")
-    return folder
+def _changes(
+    *,
+    fetch_roots: tuple[str, ...],
+    no_fetch: bool,
+    private_folders: tuple[str, ...],
+    no_private_folders: bool,
+    follow_moves: bool | None,
+    max_transfer_bytes: int | None,
+    **same_names: object,
+) -> Document:
+    changes = {
+        **same_names,
+        "followMoves": follow_moves,
+        "maxTransferBytes": max_transfer_bytes,
+        "fetchRoots": _folders(fetch_roots, "--fetch-root", no_fetch, "--no-fetch"),
+        "privateFolders": _folders(private_folders, "--private-folder", no_private_folders, "--no-private-folders"),
+    }
+    return {key: value for key, value in changes.items() if value is not None}
 
 
-def _save_without_broker(home: Home, changes: Document) -> Document:
+def _folders(typed: tuple[str, ...], option: str, clear: bool, clear_option: str) -> list[str] | None:
+    if typed and clear:
+        raise click.UsageError(f"Give either {option} or {clear_option}.")
+    folders = []
+    for each in map(os.path.expanduser, typed):
+        if not os.path.isdir(each):
+            raise click.BadParameter(f"{each!r} is not a folder.", param_hint=option)
+        # The person will go on calling it what their shell does, which may be through a link.
+        real, as_typed = os.path.realpath(each), os.path.abspath(os.path.join(os.environ.get("PWD", ""), each))
+        folders += [real, as_typed] if os.path.realpath(as_typed) == real else [real]
+    return folders if typed or clear else None
+
+
+def _save_without_broker(home: Home, changes: Document, wake: bool | None) -> Document:
     from agentbridge import config
     from agentbridge.network.keyfile import KeyStore
     from agentbridge.system.interfaces import lan_addresses
     from agentbridge.wire.schema import unstructure
 
     pairings = KeyStore.open(home).pairings
-    saved = config.save_network(home.config, changes, keep_name=bool(pairings))
+    saved = config.save_network(home.config, changes, keep_name=bool(pairings), wake=wake)
     return {
         "enabled": False,
         "config": unstructure(saved.network),
+        "wake": unstructure(saved.wake),
         "discovered": [],
         "paired": [
             {"id": pc.id, "name": pc.name, "fingerprint": pc.fingerprint, "connected": False} for pc in pairings
@@ -128,24 +170,33 @@ def _save_without_broker(home: Home, changes: Document) -> Document:
 
 
 def _this_pc(facts: Document) -> list[str]:
-    problem = [f"Problem: {facts['error']}"] if facts.get("error") else []
-    if not facts["enabled"]:
-        advice = problem or ["To turn it on, run `agent-bridge connect` or `agent-bridge configure --enable`."]
-        return ["Networking is off.", *advice]
     settings = facts["config"]
-    details = {
-        "Listening on": formats.address(settings["bind"], facts["port"]),
-        "Reachable at": ", ".join(reachable_addresses(facts)),
-        "Fingerprint": facts["identity"]["fingerprint"],
-        "Discovery": "on" if settings["discovery"] else "off",
-        "Fetch roots": ", ".join(settings["fetchRoots"]),
+    problem = [f"Problem: {facts['error']}"] if facts.get("error") else []
+    preferences = {
+        "Fetch roots": ", ".join(settings["fetchRoots"]) or "none",
+        "Private": ", ".join(settings["privateFolders"]) or "no folder",
+        "Size limit": formats.size(settings["maxTransferBytes"]),
+        "Waking": "on" if facts["wake"]["enabled"] else "off",
     }
-    if details["Reachable at"] == details["Listening on"]:
-        del details["Reachable at"]
-    lines = [f"  {label:<14}{value}" for label, value in details.items() if value]
-    only_dials = facts["paired"] and all("address" in pc for pc in facts["paired"])
-    notice = [] if only_dials else loopback_notice(facts)
-    return [f"This PC is {facts['identity']['name']}.", *lines, *notice, *problem]
+    if "identity" not in facts:
+        advice = problem or ["To turn it on, run `agent-bridge connect` or `agent-bridge configure --enable`."]
+        return ["Networking is off.", *_labelled(preferences), *advice]
+    details, notice = {}, []
+    if facts["enabled"]:
+        details["Listening on"] = formats.address(settings["bind"], facts["port"])
+        if (reachable := ", ".join(reachable_addresses(facts))) != details["Listening on"]:
+            details["Reachable at"] = reachable
+        only_dials = facts["paired"] and all("address" in pc for pc in facts["paired"])
+        notice = [] if only_dials else loopback_notice(facts)
+    details["Fingerprint"] = facts["identity"]["fingerprint"]
+    details["Discovery"] = "on" if settings["discovery"] else "off"
+    if settings["followMoves"]:
+        details["Follow moves"] = "on" if settings["discovery"] else "on, but idle until `configure --discovery`"
+    return [f"This PC is {facts['identity']['name']}.", *_labelled(details | preferences), *notice, *problem]
+
+
+def _labelled(details: dict[str, str]) -> list[str]:
+    return [f"  {label:<14}{value}" for label, value in details.items() if value]
 
 
 def _paired(facts: Document) -> list[str]:

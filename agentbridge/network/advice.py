@@ -5,6 +5,7 @@ import errno
 from agentbridge import limits
 from agentbridge.wire.addresses import Address
 
+OFF = "Networking is off. Turn it on with `agent-bridge connect`."
 WRONG_CODE = "The code is wrong, expired or already used. Make a new one on the other PC with `agent-bridge pair`."
 
 _SELF = "That code is this PC's own, or its home is a copy of the other's. Use the code on the other PC."
@@ -98,3 +99,17 @@ def no_answer(address: Address, os_error: int | None = None) -> str:
 
 def broke_off(address: Address, reason: str) -> str:
     return f"No answer from a broker at {address}: {reason}. Check the address and port, then try again."
+
+
+def waiting_for(bind: str) -> str:
+    return (
+        f"This PC does not have the address {bind}, so other PCs cannot dial it. It listens as soon as that network "
+        "is up, and dials out meanwhile. To choose another address, run `agent-bridge configure --bind ADDRESS`."
+    )
+
+
+def cuts_off(names: list[str], own: str, *, turning_off: bool) -> str:
+    cause = f"This cuts off the PCs that dial this one: {', '.join(names)}."
+    if turning_off:
+        return f"{cause} They come back when networking is turned on again."
+    return f"{cause} On each that can reach the new address, run `agent-bridge relink {own} ADDRESS`."

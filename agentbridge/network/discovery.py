@@ -1,8 +1,8 @@
 """Announcing this broker on the LAN, and remembering who else does. Nothing here pairs, dials or trusts."""
 
 import contextlib
-import ipaddress
 import socket
+from collections.abc import Callable
 from typing import Any
 
 from twisted.internet.defer import Deferred, succeed
@@ -15,7 +15,9 @@ from agentbridge import limits
 from agentbridge.runtime import Runtime, spawn
 from agentbridge.system.interfaces import Interface, lan_interfaces
 from agentbridge.wire import announcement
-from agentbridge.wire.schema import Document
+from agentbridge.wire.addresses import Address
+from agentbridge.wire.records import Identity
+from agentbridge.wire.schema import Document, unstructure
 
 # Reading rests after each burst, so a flood gets a few percent of the reactor and the kernel drops the excess.
 BURST_DATAGRAMS = 256
@@ -23,17 +25,17 @@ REST_SECONDS = 0.1
 
 
 class Discovery(DatagramProtocol):
-    """Hears every LAN, and announces on those where the listener at `bind` and `port` can be reached."""
+    """Hears every LAN, and announces on those where the listener can be reached."""
 
     noisy = False
     transport: Any
 
-    def __init__(self, runtime: Runtime, *, id: str, name: str, fingerprint: str, port: int, bind: str) -> None:
+    def __init__(self, runtime: Runtime, own: Identity, listening_at: Callable[[], Address | None]) -> None:
         self._runtime = runtime
-        self._id = id
-        self._datagram = announcement.encode(id=id, name=name, fingerprint=fingerprint, port=port)
-        self._bind = ipaddress.ip_address(bind)
-        self._heard: dict[str, Document] = {}
+        self._own = own
+        self._listening_at = listening_at
+        # By instance id, each with the time at which it goes stale.
+        self._heard: dict[str, tuple[Document, float]] = {}
         self._received = 0
         self._joined: set[Interface] = set()
         self._reports: list[Document] = []
@@ -60,7 +62,7 @@ class Discovery(DatagramProtocol):
     def discovered(self) -> list[Document]:
         """`{id, name, fingerprint, host, port, seenAt}` for each broker heard lately, by name."""
         self._forget_stale()
-        return sorted(self._heard.values(), key=lambda hint: (hint["name"].lower(), hint["id"]))
+        return sorted((hint for hint, _ in self._heard.values()), key=lambda hint: (hint["name"].lower(), hint["id"]))
 
     def diagnostics(self) -> Document:
         """`{listening, error?, interfaces: [{name, address, announcing, error?}]}`, as of the last round."""
@@ -72,7 +74,7 @@ class Discovery(DatagramProtocol):
         if self._received % BURST_DATAGRAMS == 0:
             self._pause_reading()
         heard = announcement.decode(datagram)
-        if heard is None or heard.id == self._id:
+        if heard is None or heard.id == self._own.id:
             return
         if heard.id not in self._heard:
             self._forget_stale()
@@ -81,15 +83,16 @@ class Discovery(DatagramProtocol):
         # Reinserting keeps the oldest first.
         self._heard.pop(heard.id, None)
         identity = {"id": heard.id, "name": heard.name, "fingerprint": heard.fingerprint}
-        self._heard[heard.id] = {**identity, "host": addr[0], "port": heard.port, "seenAt": self._runtime.now()}
+        hint = {**identity, "host": addr[0], "port": heard.port, "seenAt": self._runtime.now()}
+        self._heard[heard.id] = hint, self._runtime.clock.seconds() + announcement.EXPIRY_SECONDS
 
     def stopProtocol(self) -> None:
         self._joined.clear()
 
     def _forget_stale(self) -> None:
-        too_old = self._runtime.now() - announcement.EXPIRY_SECONDS * 1000
-        while self._heard and (oldest := next(iter(self._heard.values())))["seenAt"] <= too_old:
-            del self._heard[oldest["id"]]
+        now = self._runtime.clock.seconds()
+        while self._heard and self._heard[oldest := next(iter(self._heard))][1] <= now:
+            del self._heard[oldest]
 
     def _pause_reading(self) -> None:
         port, throughput = self.transport, self.transport.maxThroughput
@@ -132,10 +135,12 @@ class Discovery(DatagramProtocol):
         self._reports = [await self._visit(interface) for interface in present]
 
     async def _visit(self, interface: Interface) -> Document:
-        reachable = self._bind.is_unspecified or self._bind == interface.ip.ip
         problems = [await self._join(interface)]
-        if reachable:
-            problems += [_send(self._datagram, interface, address) for address in _audiences(interface)]
+        listener = self._listening_at()
+        reachable = listener is not None and listener.host in ("0.0.0.0", "::", interface.address)
+        if listener and reachable:
+            datagram = announcement.encode(**unstructure(self._own), port=listener.port)
+            problems += [_send(datagram, interface, address) for address in _audiences(interface)]
         report = {"name": interface.name, "address": interface.address, "announcing": reachable}
         return {**report, "error": " ".join(filter(None, problems))} if any(problems) else report
 

@@ -1,12 +1,8 @@
 """This PC on the network: listening, dialling and discovery, turned on and off as the settings say."""
 
-import errno
 import time
 from collections.abc import Callable
-from typing import Any
 
-from twisted.internet.defer import maybeDeferred
-from twisted.internet.error import CannotListenError
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
@@ -22,6 +18,7 @@ from agentbridge.network.health import HealthBook
 from agentbridge.network.keyfile import Pairing
 from agentbridge.network.keyring import Keyring
 from agentbridge.network.link import Link
+from agentbridge.network.listener import AddressMissing, Listener, covers
 from agentbridge.network.switchboard import Switchboard
 from agentbridge.runtime import Runtime
 from agentbridge.wire.addresses import Address, read_address
@@ -41,25 +38,24 @@ class NetworkService:
         self.switchboard = Switchboard(runtime, self._health)
         self.on_unlinked: list[Callable[[Pairing], object]] = []
         self._runtime = runtime
+        self._listener = Listener(runtime.reactor, Acceptor(self.keyring, self.switchboard, self._health))
         # These exist while networking runs.
-        self._port: Any = None
         self._dialler: Dialler | None = None
         self._discovery: Discovery | None = None
         self._timer: LoopingCall | None = None
 
     async def apply(self, settings: NetworkSettings) -> None:
         """Links stay up through a change that does not concern them."""
-        self.problem = None
-        if self._port and self._must_restart(settings):
+        if self._dialler and self._must_restart(settings):
             await self._stop("the network settings changed")
         self.settings = settings
         await self._stop_discovery()
         try:
             await self.keyring.load(settings.name)
             await self._health.load()
+            self.problem = None
             if settings.enabled:
                 await self.keyring.establish()
-            if settings.enabled and not self._port:
                 self._start()
         except BridgeError as error:
             self.problem = str(error)
@@ -67,10 +63,27 @@ class NetworkService:
         for id, link in list(self.switchboard.links.items()):
             if not self.keyring.holds(id, link.key):
                 link.close("its key was removed")
-        if self._port and settings.discovery:
-            own = unstructure(self.keyring.own)
-            self._discovery = Discovery(self._runtime, **own, port=self._port.getHost().port, bind=settings.bind)
+        if self._dialler and settings.discovery:
+            self._discovery = Discovery(self._runtime, self.keyring.own, lambda: self._listener.address)
             self._discovery.start()
+
+    async def try_out(self, new: NetworkSettings) -> None:
+        """Refuse settings that would replace a working listener with none."""
+        if self._listener.address and new.enabled and self._moves_listener(new):
+            await self._listener.try_out(Address(new.bind, new.port))
+
+    def cut_off_by(self, new: NetworkSettings) -> list[Pairing]:
+        """The PCs that dial this one, and might no longer reach it where they do."""
+        here = self._listener.address
+        if here is None or (new.enabled and not self._moves_listener(new)):
+            return []
+        same_port = new.enabled and new.port == here.port
+
+        def still_reaches(pairing: Pairing) -> bool:
+            link = self.switchboard.links.get(pairing.id)
+            return same_port and covers(new.bind, link.transport.getHost().host if link else here.host)
+
+        return [pairing for pairing in self.keyring.pairings if not pairing.address and not still_reaches(pairing)]
 
     async def close(self) -> None:
         await self._stop_discovery()
@@ -79,13 +92,15 @@ class NetworkService:
 
     def status(self) -> Document:
         status: Document = {
-            "enabled": self._port is not None,
+            "enabled": self._listener.address is not None,
             "config": unstructure(self.settings),
             "discovered": self._discovery.discovered() if self._discovery else [],
             "paired": [self._describe(pairing) for pairing in self.keyring.pairings],
         }
-        if self._port:
-            status |= {"identity": unstructure(self.keyring.own), "port": self._port.getHost().port}
+        if self._dialler:
+            status["identity"] = unstructure(self.keyring.own)
+        if self._listener.address:
+            status["port"] = self._listener.address.port
         if self._discovery:
             status["discoveryDiagnostics"] = self._discovery.diagnostics()
         return {**status, "error": self.problem} if self.problem else status
@@ -105,7 +120,8 @@ class NetworkService:
         return link
 
     async def invite(self) -> Document:
-        self._require_running()
+        if self._listener.address is None:
+            raise BridgeError(self.problem or advice.OFF)
         return await self.keyring.invite()
 
     async def link(self, address: str, code: str) -> Document:
@@ -146,42 +162,47 @@ class NetworkService:
 
     def _must_restart(self, new: NetworkSettings) -> bool:
         old = self.settings
-        moved = new.port not in (old.port, self._port.getHost().port)
-        return moved or (new.enabled, new.name, new.bind, new.bulk) != (old.enabled, old.name, old.bind, old.bulk)
+        return self._moves_listener(new) or (new.enabled, new.name, new.bulk) != (old.enabled, old.name, old.bulk)
+
+    def _moves_listener(self, new: NetworkSettings) -> bool:
+        wanted = Address(new.bind, new.port)
+        return wanted not in (Address(self.settings.bind, self.settings.port), self._listener.address)
 
     def _start(self) -> None:
         psk.require_support()
-        self.switchboard.bulk = self.settings.bulk
-        self._port = self._listen(Address(self.settings.bind, self.settings.port))
-        self._dialler = dialler = Dialler(self._runtime, self.keyring, self.switchboard, self._health)
+        self._listen()
+        if self._dialler is None:
+            self.switchboard.bulk = self.settings.bulk
+            self._dialler = Dialler(self._runtime, self.keyring, self.switchboard, self._health)
+            self._timer = self._runtime.every(limits.TICK_SECONDS, self._tick)
+            self._dialler.redial()
 
-        def tick() -> None:
-            self.switchboard.tick()
-            dialler.redial()
-
-        self._timer = self._runtime.every(limits.TICK_SECONDS, tick)
-        log.info("Listening as {name} on port {port}", name=self.settings.name, port=self._port.getHost().port)
-        dialler.redial()
-
-    def _listen(self, address: Address) -> Any:
-        acceptor = Acceptor(self.keyring, self.switchboard, self._health)
+    def _tick(self) -> None:
         try:
-            return self._runtime.reactor.listenTCP(address.port, acceptor, backlog=512, interface=address.host)
-        except CannotListenError as error:
-            cause = error.socketError
-            if cause.errno == errno.EADDRINUSE:
-                problem = f"Port {address.port} is already in use. Stop what uses it, or choose another"
-                raise BridgeError(f"{problem} with `agent-bridge configure --port PORT`.") from None
-            problem = f"Cannot listen on {address}: {cause.strerror}. Choose another address or port"
-            raise BridgeError(f"{problem} with `agent-bridge configure --bind ADDRESS --port PORT`.") from None
+            self._listen()
+        except BridgeError as error:
+            self.problem = str(error)
+        self.switchboard.tick()
+        self._require_running().redial()
+
+    def _listen(self) -> None:
+        """An address that is missing stops nothing else, since a VPN often comes up after the broker."""
+        if self._listener.address:
+            return
+        try:
+            self._listener.open(Address(self.settings.bind, self.settings.port))
+        except AddressMissing:
+            self.problem = advice.waiting_for(self.settings.bind)
+        else:
+            self.problem = None
+            log.info("Listening as {name} on {address}", name=self.settings.name, address=self._listener.address)
 
     async def _stop(self, reason: str) -> None:
         if self._timer and self._dialler:
             self._timer.stop()
             self._dialler.stop()
-            port, dialler = self._port, self._dialler
-            self._port = self._timer = self._dialler = None
-            await maybeDeferred(port.stopListening)
+            dialler, self._timer, self._dialler = self._dialler, None, None
+            await self._listener.close()
             await self.switchboard.drop_all(reason)
             await dialler.stopped()
 
@@ -192,7 +213,7 @@ class NetworkService:
 
     def _require_running(self) -> Dialler:
         if self._dialler is None:
-            raise BridgeError(self.problem or "Networking is off. Turn it on with `agent-bridge connect`.")
+            raise BridgeError(self.problem or advice.OFF)
         return self._dialler
 
     def _describe(self, pairing: Pairing) -> Document:

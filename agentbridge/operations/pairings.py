@@ -3,13 +3,15 @@
 from twisted.internet.defer import DeferredLock
 
 from agentbridge.errors import BridgeError
+from agentbridge.network import advice
 from agentbridge.network.service import NetworkService
 from agentbridge.operations import operation
 from agentbridge.peers.addressing import Directory
 from agentbridge.runtime import Runtime
 from agentbridge.settings import Settings
+from agentbridge.system import firewall
 from agentbridge.system.interfaces import lan_addresses
-from agentbridge.wire.schema import Document
+from agentbridge.wire.schema import Document, unstructure
 
 
 class PairingOperations:
@@ -22,27 +24,50 @@ class PairingOperations:
 
     @operation
     async def network(self) -> Document:
-        """`{enabled, config, identity?, port?, error?, discovered, paired, addresses}`; `enabled` means listening.
+        """`{enabled, config, wake, identity?, port?, error?, discovered, paired, addresses}`.
 
+        `enabled` means listening. With an `identity` but no `port`, this PC dials while it waits for its address.
         A paired PC is `{id, name, fingerprint, connected, address?, health?, lastConnectedAt?, lastError?,
         duplicate?}`, with an `address` on the side that dials.
         """
         addresses = await self._runtime.in_thread(lan_addresses)
-        status = {**self._network.status(), "addresses": addresses}
+        status = {**self._network.status(), "addresses": addresses, "wake": unstructure(self._settings.config.wake)}
         return {**status, "error": self._settings.problem} if self._settings.problem else status
 
     @operation
-    async def configure(self, changes: Document) -> Document:
-        """Save these keys of the network section and reload the file. If networking then fails, they stay saved."""
+    async def review_settings(self, changes: Document) -> Document:
+        """`{cutOff, warning?}`: the PCs that `configure` would cut off with these changes. Nothing is saved."""
+        new = (await self._settings.preview(changes, keep_name=self._keeps_name(changes))).network
+        names = [pairing.name for pairing in self._network.cut_off_by(new)]
+        warning = {"warning": advice.cuts_off(names, new.name, turning_off=not new.enabled)} if names else {}
+        return {"cutOff": names, **warning}
+
+    @operation
+    async def configure(self, changes: Document, wake: bool | None = None) -> Document:
+        """Save these keys of the network section, and `wake.enabled`, and reload the file.
+
+        If networking then fails they stay saved, but a listener that works is never given up for one that does not.
+        """
         async with self._configuring:
-            keyring = self._network.keyring
-            # Going back to the pinned name undoes a rename by hand.
-            keep_name = bool(keyring.pairings) and changes.get("name", "") != keyring.pinned_name
-            await self._settings.save(changes, keep_name=keep_name)
+            keep_name = self._keeps_name(changes)
+            new = await self._settings.preview(changes, keep_name=keep_name)
+            try:
+                await self._network.try_out(new.network)
+            except BridgeError as error:
+                raise BridgeError(f"Nothing was changed, and this PC listens as before. {error}") from None
+            await self._settings.save(changes, keep_name=keep_name, wake=wake)
             await self._network.apply(self._settings.config.network)
-        if self._settings.config.network.enabled and self._network.problem:
-            raise BridgeError(f"The settings are saved, but networking did not start. {self._network.problem}")
+        about_starting = changes.keys() & {"enabled", "name", "bind", "port"} or (not changes and wake is None)
+        if about_starting and new.network.enabled and self._network.problem:
+            raise BridgeError(f"The settings are saved, but this PC is not listening. {self._network.problem}")
         return await self.network()
+
+    @operation
+    async def firewall(self, interface: str | None = None, apply: bool = False) -> Document:
+        """`{plan, status}` for this PC's listener. With `apply`, which the person must have confirmed, Windows asks
+        for consent and adds the rules."""
+        settings, port = self._network.settings, self._network.status().get("port")
+        return await self._runtime.in_thread(firewall.for_listener, settings, port, interface, change=apply)
 
     @operation
     async def pair(self) -> Document:
@@ -66,3 +91,8 @@ class PairingOperations:
     async def verify(self, pc: str) -> Document:
         link, round_trip_ms = await self._network.verify(pc)
         return {"peers": self._directory.peers_on(link), "roundTripMs": round_trip_ms}
+
+    def _keeps_name(self, changes: Document) -> bool:
+        keyring = self._network.keyring
+        # Going back to the pinned name undoes a rename by hand.
+        return bool(keyring.pairings) and changes.get("name", "") != keyring.pinned_name

@@ -24,6 +24,17 @@ class ConfigureTests(CommandCase):
         self.assertEqual(pc.json("configure", "--home", home, "--no-fetch")["config"]["fetchRoots"], [])
         self.assertIn("the defaults apply", self.output_of(pc, "configure", "--home", pc.home / "absent"))
 
+    def test_waking_private_folders_and_following_moves(self):
+        pc, private = BrokerProcess(self, "desk"), scratch_folder(self)
+        self.assertFalse(pc.json("configure", "--no-wake")["wake"]["enabled"])
+        pc.start()
+        shown = self.output_of(pc, "configure", "--wake", "--follow-moves", "--private-folder", private)
+        self.assertRegex(shown, r"(?s)Follow moves +on, but idle.*Waking +on")
+        self.assertIn(str(private), shown)
+        saved = json.loads((pc.home / "config.json").read_bytes())
+        self.assertEqual((saved["wake"], saved["network"]["followMoves"]), ({"enabled": True}, True))
+        self.assertEqual(pc.json("configure", "--no-private-folders")["config"]["privateFolders"], [])
+
     def test_bad_values_name_their_option(self):
         pc = BrokerProcess(self, "desk")
         for option, value in {"--port": "99999", "--max-transfer-bytes": "lots", "--fetch-root": "nowhere"}.items():
@@ -52,6 +63,11 @@ class LifeOfAPairingTests(CommandCase):
         self.assertRegex(self.output_of(laptop, "verify", "Desk"), r"(?s)answered in [\d.]+ ms.*desk/console")
         self.assertIn("Unlink", self.failure_of(desk, "configure", "--name", "study")["error"])
 
+        terminal = Terminal(self, desk, "configure", "--port", "0")
+        terminal.expect("cuts off the PCs that dial this one: laptop")
+        terminal.type("\n")
+        terminal.expect("Nothing was changed")
+
         desk.kill()
         self.assertIn("Unlink", self.failure_of(desk, "configure", "--name", "study")["error"])
         self.assertEqual([pc["name"] for pc in desk.json("configure", "--port", "0")["paired"]], ["laptop"])
@@ -73,7 +89,7 @@ class LifeOfAPairingTests(CommandCase):
         terminal.expect("Paired with desk")
 
     def paste_into_a_pipe(self, pc, address, lines):
-        pc.json("link", address, "-", input='\ufeff"' + "\r\n".join(lines) + '"\r\n', encoding="utf-8")
+        pc.json("link", address, "-", input='\ufeff"' + "\r\n".join(lines) + '"\r\n')
 
 
 class MistakeTests(PairedCase):

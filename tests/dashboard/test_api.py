@@ -15,7 +15,7 @@ class NetworkTests(DashboardCase):
         desk = await self.pc("desk", enabled=False, maxTransferBytes=5)
         visitor = self.visit(desk)
         before = await visitor.get("/api/network")
-        self.assertEqual(set(before), {"enabled", "config", "discovered", "paired", "addresses"})
+        self.assertEqual(set(before), {"enabled", "config", "discovered", "paired", "addresses", "wake"})
         await self.assert_error(visitor.request("POST", "/api/network/pair"), 409, "Networking is off")
 
         after = await visitor.post("/api/network/configure", confirm=True, enabled=True)
@@ -25,10 +25,10 @@ class NetworkTests(DashboardCase):
         self.assertEqual(await visitor.post("/api/network/configure", confirm=True, **after["config"]), after)
 
     async def test_a_failed_reload_leaves_the_settings_saved(self):
-        visitor = self.visit(await self.pc("desk"))
+        visitor = self.visit(await self.pc("desk", enabled=False))
         with socket.create_server(("127.0.0.1", 0)) as taken:
             port = taken.getsockname()[1]
-            asking = visitor.request("POST", "/api/network/configure", {"confirm": True, "port": port})
+            asking = visitor.request("POST", "/api/network/configure", {"confirm": True, "enabled": True, "port": port})
             await self.assert_error(asking, 409, "already in use")
             status = await visitor.get("/api/network")
         self.assertEqual((status["enabled"], status["config"]["port"]), (False, port))

@@ -11,11 +11,13 @@ from twisted.internet.task import Clock, react
 
 from agentbridge.network.discovery import Discovery
 from agentbridge.runtime import Runtime
+from agentbridge.wire.addresses import Address
+from agentbridge.wire.records import Identity
 
 
 async def main(reactor, name, bind):
     runtime = Runtime(reactor, Clock(), reactor.getThreadPool())
-    discovery = Discovery(runtime, id=str(uuid.uuid4()), name=name, fingerprint="ab" * 32, port=48148, bind=bind)
+    discovery = Discovery(runtime, Identity(str(uuid.uuid4()), name, "ab" * 32), lambda: Address(bind, 48148))
     discovery.start()
     while line := await runtime.in_thread(sys.stdin.readline):
         runtime.clock.advance(float(line))

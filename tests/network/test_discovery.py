@@ -10,6 +10,8 @@ from twisted.trial.unittest import TestCase
 from agentbridge.network.discovery import BURST_DATAGRAMS, REST_SECONDS, Discovery
 from agentbridge.runtime import Runtime
 from agentbridge.wire import announcement
+from agentbridge.wire.records import Identity
+from agentbridge.wire.schema import structure
 
 
 def identity(name):
@@ -22,7 +24,7 @@ class HearingTests(TestCase):
     def setUp(self):
         self.clock = Clock()
         self.own = identity("desk")
-        self.discovery = Discovery(Runtime(reactor, self.clock, None), bind="127.0.0.1", **self.own)
+        self.discovery = Discovery(Runtime(reactor, self.clock, None), structure(self.own, Identity), lambda: None)
         self.port = reactor.listenUDP(0, self.discovery, interface="127.0.0.1")
         self.addCleanup(self.discovery.stop)
         self.sender = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)

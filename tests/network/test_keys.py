@@ -1,13 +1,12 @@
 """keys.json: a Node broker's, a changed one, a damaged one, and the name that it pins."""
 
 import json
-import os
 import stat
 
 from agentbridge.wire import codes
 from agentbridge.wire.records import ADMISSION
 from tests.support.brokers import BrokerCase, later
-from tests.support.means import require
+from tests.support.means import windows_lacks
 from tests.support.stranger import Stranger, new_id
 
 
@@ -84,7 +83,7 @@ class NodeHomeTests(BrokerCase):
 
 class KeyFileTests(BrokerCase):
     async def test_is_private_and_unsafe_modes_stop_only_networking(self):
-        require(os.name == "posix", "Unix file modes")
+        windows_lacks("file modes")
         desk = await self.pc("desk")
         for path, mode in [(desk.home.keys, 0o600), (desk.home.network, 0o700)]:
             self.assertEqual(stat.S_IMODE(path.stat().st_mode), mode)

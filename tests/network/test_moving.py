@@ -37,15 +37,6 @@ class RedialTests(BrokerCase):
         status = await laptop.pairing("desk")
         self.assertEqual((status["lastConnectedAt"], status.get("lastError")), (self.runtime.now(), None))
 
-    async def test_a_reload_keeps_the_link_and_a_taken_port_leaves_mail_working(self):
-        desk, laptop, proxy = await self.paired_through_proxy()
-        await desk.configure({"outboxSeconds": 60})
-        self.assertEqual((await laptop.say("desk/console", "one"))["state"], "delivered")
-        await self.refused(desk.configure({"port": proxy.port}), f"Port {proxy.port} is already in use")
-        self.assertEqual(await desk.bodies(), ["one"])
-        await desk.configure({"port": desk.port})
-        await self.reconnected(laptop, desk)
-
     async def test_stopping_does_not_wait_for_a_dial(self):
         desk, laptop, proxy = await self.paired_through_proxy()
         proxy.cut()

@@ -3,13 +3,15 @@
 Each firewall has a module whose `inspect` changes nothing.
 """
 
+import ipaddress
 import sys
 from typing import Any
 
+from agentbridge.config import NetworkSettings
 from agentbridge.errors import BridgeError
 from agentbridge.system.firewall import firewalld, macos, nftables, ufw, windows
 from agentbridge.system.firewall.openings import Finding, Opening, openings_for
-from agentbridge.system.interfaces import interfaces
+from agentbridge.system.interfaces import interface_with, interfaces
 
 _OFFLINE = "This PC is on no local network. Join one, or name the interface of a VPN."
 
@@ -40,6 +42,28 @@ def apply(port: int | None, discovery: bool, interface: str | None = None) -> di
     if openings:
         windows.add_rules(openings)
     return review(port, discovery, interface)
+
+
+def for_listener(
+    settings: NetworkSettings, port: int | None, interface: str | None = None, *, change: bool = False
+) -> dict[str, Any]:
+    """`review`, or with `change` `apply`, for a broker with these settings that listens on `port`, if on any.
+
+    The state is never allowed where no PC could get in, whatever the rules.
+    """
+    bind = ipaddress.ip_address(settings.bind)
+    to_open = None if bind.is_loopback else port or settings.port
+    result = (apply if change else review)(to_open, settings.discovery, interface or interface_with(settings.bind))
+    if bind.is_loopback:
+        obstacle = f"This PC listens only on {bind}, so no other PC can dial it, whatever the firewall allows."
+    elif port is None:
+        obstacle = "This PC is not listening, so no other PC can dial it, whatever the firewall allows."
+    elif bind.version == 6 and not bind.is_unspecified:
+        obstacle = "This PC listens on an IPv6 address, and only the rules for IPv4 are checked."
+    else:
+        return result
+    rules = f" {result['status']['detail']}" if to_open or settings.discovery else ""
+    return {**result, "status": {"state": "unknown", "detail": obstacle + rules}}
 
 
 def _inspect(openings: list[Opening]) -> Finding:

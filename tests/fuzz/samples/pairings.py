@@ -1,5 +1,7 @@
 ARGUMENTS = {
     "network": {},
+    "review_settings": {"changes": {"port": 1}},
+    "firewall": {"interface": "none"},
     "pair": {},
     "link": {"address": "127.0.0.1:1", "code": "0000-0000-0000-0000-0000"},
     "relink": {"pc": "laptop", "address": "127.0.0.1:1"},
