@@ -1,6 +1,6 @@
 """`python -m agentbridge.agents.hook AGENT HOME`: what a client runs between an agent's steps.
 
-It reads the event from stdin, tells the broker whether the agent is busy, and announces new mail on stdout.
+It reads the event from stdin, tells the broker what the agent is doing, and announces new mail on stdout.
 It runs after every tool call, so it imports as little as it can, and whatever goes wrong it is silent.
 """
 
@@ -13,35 +13,37 @@ from agentbridge.agents.notice import notice
 from agentbridge.client import Client, Document
 
 _PATIENCE_SECONDS = 1
+# The end of a turn holds nobody up, and a broker that misses it takes the session for busy. Clients allow 5 s.
+_STOP_PATIENCE_SECONDS = 3
 
 
-def respond(agent: str, home: str, event: Document) -> Document | None:
-    # A subagent would take the news, and its parent would never hear it.
-    if event.get("agent_id"):
-        return None
+def respond(agent: str, home: str, event: Document) -> None:
     name = event["hook_event_name"]
-    with Client(home, timeout=_PATIENCE_SECONDS) as client:
-        answer = client.call(
-            "hook",
-            agent=agent,
-            activity="idle" if name == "Stop" else "busy",
-            session_id=event.get("session_id"),
-            # Claude Code's session id changes at /clear, while its process and our server live on.
-            agent_pid=int(os.environ["CLAUDE_PID"]) if agent == "claude" and "CLAUDE_PID" in os.environ else None,
-        )
-    if not answer["unread"]:
-        return None
-    text = notice(answer["unread"])
-    if name == "Stop":
+    session = {
+        "agent": agent,
+        "session_id": event.get("session_id"),
+        # Claude Code's session id changes at /clear, while its process and our server live on.
+        "agent_pid": int(os.environ["CLAUDE_PID"]) if agent == "claude" and "CLAUDE_PID" in os.environ else None,
+    }
+    with Client(home, timeout=_STOP_PATIENCE_SECONDS if name == "Stop" else _PATIENCE_SECONDS) as client:
+        # A subagent would take the news, and its parent would never hear it.
+        if name in ("PermissionRequest", "PermissionReply") or event.get("agent_id"):
+            client.call("approval", awaited=name == "PermissionRequest", **session)
+        elif unread := client.call("hook", activity="idle" if name == "Stop" else "busy", **session)["unread"]:
+            os.write(sys.stdout.fileno(), json.dumps(_announcement(name, notice(unread))).encode())
+            client.call("announced", **session)
+
+
+def _announcement(event: str, text: str) -> Document:
+    if event == "Stop":
         return {"decision": "block", "reason": text}
-    return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}}
+    return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
 
 
 def main() -> None:
     with contextlib.suppress(Exception):
         agent, home = sys.argv[1:]
-        if output := respond(agent, home, json.loads(sys.stdin.buffer.read())):
-            os.write(sys.stdout.fileno(), json.dumps(output).encode())
+        respond(agent, home, json.loads(sys.stdin.buffer.read()))
 
 
 if __name__ == "__main__":

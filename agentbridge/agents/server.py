@@ -16,7 +16,7 @@ from mcp.server.stdio import stdio_server
 from agentbridge import __version__
 from agentbridge.agents import catalog
 from agentbridge.agents.handover import Handover
-from agentbridge.agents.session import Session
+from agentbridge.agents.connection import BrokerConnection
 from agentbridge.agents.stdio import Input, Output, OutputGauge
 from agentbridge.agents.tools import ToolCall
 from agentbridge.errors import BridgeError
@@ -32,14 +32,14 @@ def serve(home: Home, *, name: str | None, agent: str | None, job_of: str | None
     logging.basicConfig(format="agent-bridge: %(message)s")
     # Claude Code ends a server with SIGINT, and there is nothing to save.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(_AgentServer(Session(home, name, job_of), agent).run())
+    asyncio.run(_AgentServer(BrokerConnection(home, name, job_of), agent).run())
 
 
 class _AgentServer:
-    def __init__(self, session: Session, agent: str | None) -> None:
-        self._session = session
+    def __init__(self, connection: BrokerConnection, agent: str | None) -> None:
+        self._connection = connection
         self._agent = agent
-        self._handover = Handover(session, OutputGauge())
+        self._handover = Handover(connection, OutputGauge())
 
     async def run(self) -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
@@ -59,11 +59,11 @@ class _AgentServer:
                 await serve_loop(server, reader, writer, lifespan_state=None)
             await self._handover.close()
         finally:
-            await self._session.close()
+            await self._connection.close()
 
     async def _observe(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         if ctx.method == "initialize":
-            await self._session.start(self._agent or _agent_of(ctx))
+            await self._connection.start(self._agent or _agent_of(ctx))
         if ctx.method == "notifications/cancelled":
             self._handover.release((ctx.params or {}).get("requestId"))
         return await call_next(ctx)
@@ -75,11 +75,11 @@ class _AgentServer:
         thread = (ctx.meta or {}).get("threadId")
         if isinstance(thread, str):
             with contextlib.suppress(BridgeError):
-                await self._session.identify(thread)
+                await self._connection.identify(thread)
         # This tool is not listed. Codex's hook calls it, and would show anything that it said to the model.
         if params.name == "identify":
             return types.CallToolResult(content=[])
-        call = ToolCall(self._session, self._handover, ctx.request_id)
+        call = ToolCall(self._connection, self._handover, ctx.request_id)
         text, failed = await call.run(params.name, params.arguments or {})
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 

@@ -12,6 +12,7 @@ from agentbridge.wire.schema import Document, Label, Text
 class SessionOperations:
     def __init__(self, mail: MailService) -> None:
         self._mail = mail
+        self._waker = mail.waker
 
     async def join(
         self,
@@ -45,17 +46,34 @@ class SessionOperations:
         activity: Activity | None = None,
     ) -> Document:
         """Record what a session has learnt about itself since it joined."""
-        self._mail.waker.describe(caller, session_id, wake_available, activity)
+        self._waker.describe(caller, session_id, wake_available, activity)
         return {}
 
     @operation
     async def await_wake(self, caller: Session, wait: float) -> Document:
         """`{unread}` as soon as the session is due to be woken, or `{unread: 0}` after `wait` seconds."""
-        return {"unread": await self._mail.waker.await_wake(caller, wait)}
+        return {"unread": await self._waker.await_wake(caller, wait)}
 
     @operation
     async def hook(
         self, agent: Agent, activity: Activity, agent_pid: int | None = None, session_id: Label | None = None
     ) -> Document:
         """For a hook, which is not the session itself: `{unread}`, which is 0 unless some of that mail is news."""
-        return {"unread": await self._mail.waker.hook(agent, activity, agent_pid, session_id)}
+        session = self._waker.find(agent, agent_pid, session_id)
+        return {"unread": await self._waker.offer(session, activity, session_id) if session else 0}
+
+    @operation
+    async def announced(self, agent: Agent, agent_pid: int | None = None, session_id: Label | None = None) -> Document:
+        """A hook has passed on what `hook` gave it."""
+        if session := self._waker.find(agent, agent_pid, session_id):
+            self._waker.announced(session)
+        return {}
+
+    @operation
+    async def approval(
+        self, agent: Agent, awaited: bool, agent_pid: int | None = None, session_id: Label | None = None
+    ) -> Document:
+        """A hook says that its session has begun, or ceased, to wait for the person's approval."""
+        if session := self._waker.find(agent, agent_pid, session_id):
+            self._waker.describe(session, awaits_approval=awaited)
+        return {}

@@ -1,7 +1,12 @@
+from agentbridge.mail.notices import notice
 from tests.support.brokers import BrokerCase, later
 
 
 class WakeCase(BrokerCase):
+    @property
+    def waker(self):
+        return self.desk._mail.waker
+
     async def begin(self, activity="idle", **settings):
         self.desk = await self.pc("desk", {"wake": settings})
         self.agent = await self.join("agent", activity)
@@ -17,6 +22,11 @@ class WakeCase(BrokerCase):
         return (await self.desk.await_wake(self.agent, 0))["unread"]
 
     async def hook(self, activity):
+        if unread := await self.unfinished_hook(activity):
+            await self.desk.announced("claude", session_id="agent")
+        return unread
+
+    async def unfinished_hook(self, activity):
         return (await self.desk.hook("claude", activity, session_id="agent"))["unread"]
 
     async def read(self):
@@ -91,13 +101,13 @@ class WakeTests(WakeCase):
         self.assertEqual(await self.woken(after=61), 0)
 
     async def test_chain_of_replies_runs_dry(self):
-        await self.begin()
+        await self.begin(perHour=100)
         sent, wakes = {"id": None}, []
-        for _ in range(8):
+        for _ in range(22):
             sent = await self.desk.say("agent", "And another thing", reply_to=sent["id"])
             wakes.append(await self.woken())
             await self.read()
-        self.assertEqual(wakes, [1, 1, 1, 1, 1, 1, 0, 0])
+        self.assertEqual(wakes, [1] * 20 + [0, 0])
 
     async def test_mail_that_is_not_meant_to_wake(self):
         await self.begin()
@@ -144,9 +154,9 @@ class WakeTests(WakeCase):
 
 
 class SettingTests(WakeCase):
-    async def spend(self, wakes):
+    async def spend(self, wakes, sender=None):
         for _ in range(wakes):
-            await self.desk.say("agent", "Hello")
+            await self.desk.say("agent", "Hello", sender)
             self.assertEqual(await self.woken(after=1), 1)
             await self.read()
 
@@ -163,6 +173,55 @@ class SettingTests(WakeCase):
         self.clock.advance(100)
         self.assertEqual(await waiting, {"unread": 2})
         self.assertTrue(await self.shown_as_wakeable())
+
+    async def test_runaway_exchange_leaves_wakes_for_a_console(self):
+        self.desk, laptop = await self.paired()
+        self.agent, chatterer = await self.join("agent"), await self.desk.session("chatterer")
+        await self.spend(20, chatterer)
+        self.assertEqual(self.waker.exhausted(), ["agent"])
+        for pc, address in [(self.desk, "agent"), (laptop, "desk/agent")]:
+            await self.desk.say("agent", "More", chatterer)
+            self.assertEqual(await self.woken(), 0)
+            await pc.say(address, "Stop that")
+            await self.desk.say("agent", "Yet more", chatterer)
+            self.assertEqual(await self.woken(), 3)
+            await self.read()
+        self.clock.advance(3600)
+        self.assertEqual(self.waker.exhausted(), [])
+
+    async def test_why_mail_wakes_nobody(self):
+        await self.begin(perHour=1)
+        letter = notice("undelivered", "id", "agent", "conversation", "Hello", 0)
+        why_not = self.waker.why_not
+        self.assertEqual([why_not(letter._replace(hop=hop)) for hop in (19, 20)], [None, "hops"])
+        await self.desk.approval("claude", True, session_id="agent")
+        self.assertEqual(why_not(letter), "approval")
+        await self.desk.describe(self.agent, wake_available=False)
+        await self.hook("busy")
+        self.assertIsNone(why_not(letter))
+        await self.hook("idle")
+        self.assertEqual([why_not(letter), why_not(letter._replace(wake=False))], ["no-path", None])
+        await self.desk.describe(self.agent, wake_available=True)
+        await self.spend(1, await self.desk.session("chatterer"))
+        self.assertEqual([why_not(letter), why_not(letter._replace(sender_name="console"))], ["budget", None])
+        await self.turn_off()
+        self.assertEqual((why_not(letter), self.waker.exhausted()), ("off", []))
+
+    async def test_turned_off_with_a_wake_pending(self):
+        await self.begin()
+        await self.desk.say("agent", "Hello")
+        await self.woken()
+        waiting = later(self.desk.await_wake(self.agent, 100))
+        await self.turn_off()
+        self.clock.advance(61)
+        await self.settled()
+        self.assertNoResult(waiting)
+        self.assertEqual((await self.hook("idle"), await self.shown_as_wakeable()), (0, False))
+        waiting.cancel()
+
+    async def turn_off(self):
+        self.desk.home.config.write_text('{"wake": {"enabled": false}}')
+        await self.desk.configure({})
 
     async def test_budget_is_per_recipient_and_outlasts_the_session(self):
         await self.begin(perHour=2)
@@ -213,6 +272,12 @@ class HookTests(WakeCase):
         await self.settled()
         self.assertNoResult(waiting)
         waiting.cancel()
+
+    async def test_hook_that_times_out_has_told_nobody(self):
+        await self.begin(activity="busy", perHour=1)
+        await self.desk.say("agent", "Hello")
+        self.assertEqual([await self.unfinished_hook(activity) for activity in ("busy", "busy", "idle")], [1, 1, 1])
+        self.assertEqual((self.agent.activity, await self.woken(), await self.woken(after=1)), ("idle", 0, 1))
 
     async def test_interrupted_session_is_pushed_once(self):
         """No hook says that it has stopped. It may as well be in a long step, where retries would pile up."""

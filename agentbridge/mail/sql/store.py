@@ -114,16 +114,6 @@ def oldest_unread(db: Connection, recipient: str) -> int:
     return row[0] if row else 0
 
 
-def newest_unread(db: Connection, recipient: str, waking_since: float | None = None) -> int:
-    """The seq of the newest unread message that is not quiet, or 0. With `waking_since`, of one that may wake."""
-    row = db.execute(
-        f"""SELECT seq FROM {_UNREAD} AND NOT quiet AND (:since IS NULL OR (wake AND hop < :hops AND sent_at >= :since))
-        ORDER BY seq DESC LIMIT 1""",
-        {"recipient": recipient, "since": waking_since, "hops": limits.WAKE_HOPS},
-    ).fetchone()
-    return row[0] if row else 0
-
-
 def mark_read(db: Connection, recipient: str, ids: Iterable[str], now: int) -> None:
     db.executemany(
         """UPDATE messages NOT INDEXED SET waiting = 0, state = 'read', read_at = ?

@@ -5,4 +5,6 @@ ARGUMENTS = {
     "describe": {"session_id": "session", "wake_available": True, "activity": "idle"},
     "await_wake": {"wait": 5},
     "hook": {"activity": "idle", **SESSION},
+    "announced": SESSION,
+    "approval": {"awaited": True, **SESSION},
 }
