@@ -15,8 +15,8 @@ from mcp.server.stdio import stdio_server
 
 from agentbridge import __version__
 from agentbridge.agents import catalog
-from agentbridge.agents.handover import Handover
 from agentbridge.agents.connection import BrokerConnection
+from agentbridge.agents.handover import Handover
 from agentbridge.agents.stdio import Input, Output, OutputGauge
 from agentbridge.agents.tools import ToolCall
 from agentbridge.errors import BridgeError

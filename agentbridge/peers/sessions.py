@@ -34,6 +34,7 @@ class Session:
     job_of: str | None = None
     wake_available: bool = False
     activity: Activity | None = None
+    awaits_approval: bool = False
 
     @functools.cached_property
     def sender(self) -> Sender:
