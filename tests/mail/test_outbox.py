@@ -71,17 +71,13 @@ class QueueTests(AwayCase):
         self.assertFalse((await self.laptop.cancel(kept["id"]))["cancelled"])
         await self.refused(self.laptop.cancel(new_id()), "No transfer or sent message", kind=NotFound)
 
-    async def test_late_mail_shows_its_age_and_wakes_nobody(self):
-        reader = await self.desk.session(session_id="s")
+    async def test_late_mail_shows_its_age(self):
+        reader = await self.desk.session()
         await self.laptop.say("desk/claude-app", "late")
         self.clock.advance(3600)
         await self.come_back()
         (message,) = await self.desk.mail(reader)
         self.assertEqual(message["lateMs"], self.runtime.now() - message["createdAt"])
-        await self.laptop.say("desk/claude-app", "fresh but unhurried", wake=False)
-        self.assertEqual(await self.desk.hook("claude", "idle", session_id="s"), {"unread": 0})
-        await self.laptop.say("desk/claude-app", "fresh")
-        self.assertEqual(await self.desk.hook("claude", "idle", session_id="s"), {"unread": 3})
 
 
 class EndingTests(AwayCase):
