@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import attrs
 
-from agentbridge.agents.session import Session
+from agentbridge.agents.connection import BrokerConnection
 from agentbridge.agents.stdio import Uptake
 from agentbridge.client import Document
 from agentbridge.errors import BridgeError
@@ -33,18 +33,18 @@ class Part:
 
 
 @attrs.define
-class _Parcel:
+class _Result:
     parts: list[Part]
     mailbox: str | None
     written: bool = False
 
 
 class Handover:
-    def __init__(self, session: Session, uptake: Callable[[], Uptake]) -> None:
-        self._session = session
+    def __init__(self, broker: BrokerConnection, uptake: Callable[[], Uptake]) -> None:
+        self._broker = broker
         self._uptake = uptake
         # By the id of the request that they answer.
-        self._parcels: dict[object, _Parcel] = {}
+        self._results: dict[object, _Result] = {}
         self._offsets: dict[_Key, int] = {}
         # A parallel call may have fetched these before the broker heard that they were read.
         self._finished: deque[_Key] = deque(maxlen=_REMEMBERED)
@@ -57,28 +57,28 @@ class Handover:
 
     def is_claimed(self, message: Document) -> bool:
         """Whether another call is showing it, or has."""
-        held = (_key(part.message) for parcel in self._parcels.values() for part in parcel.parts)
+        held = (_key(part.message) for result in self._results.values() for part in result.parts)
         return _key(message) in held or _key(message) in self._finished
 
     def count_under_way(self) -> int:
         """How many of the messages that the broker counts as unread are about to be read."""
-        own = [part for parcel in self._parcels.values() if not parcel.mailbox for part in parcel.parts]
+        own = [part for result in self._results.values() if not result.mailbox for part in result.parts]
         return sum(part.is_last and not part.message["quiet"] for part in own)
 
     def hold(self, request_id: object, parts: list[Part], mailbox: str | None) -> None:
-        self._parcels[request_id] = _Parcel(parts, mailbox)
+        self._results[request_id] = _Result(parts, mailbox)
 
     def release(self, request_id: object) -> None:
         """The request was cancelled. opencode does that even to one whose answer it has read."""
         self._settle()
-        self._parcels.pop(request_id, None)
+        self._results.pop(request_id, None)
 
     def written(self, line: str) -> None:
-        response = json.loads(line) if self._parcels else {}
+        response = json.loads(line) if self._results else {}
         if "result" not in response:
-            self._parcels.pop(response.get("id"), None)
-        elif parcel := self._parcels.get(response["id"]):
-            parcel.written = True
+            self._results.pop(response.get("id"), None)
+        elif result := self._results.get(response["id"]):
+            result.written = True
             self._check_after(_FIRST_PAUSE_SECONDS)
 
     async def catch_up(self) -> None:
@@ -94,7 +94,7 @@ class Handover:
     def _check_after(self, pause: float) -> None:
         def check() -> None:
             self._settle()
-            if any(parcel.written for parcel in self._parcels.values()):
+            if any(result.written for result in self._results.values()):
                 self._check_after(min(2 * pause, _LONGEST_PAUSE_SECONDS))
 
         if self._timer:
@@ -102,14 +102,14 @@ class Handover:
         self._timer = asyncio.get_running_loop().call_later(pause, check)
 
     def _settle(self) -> None:
-        written = [request_id for request_id, parcel in self._parcels.items() if parcel.written]
+        written = [request_id for request_id, result in self._results.items() if result.written]
         if written and self._uptake() == "taken":
             for request_id in written:
-                self._record(self._parcels.pop(request_id))
+                self._record(self._results.pop(request_id))
 
-    def _record(self, parcel: _Parcel) -> None:
+    def _record(self, result: _Result) -> None:
         finished = []
-        for part in parcel.parts:
+        for part in result.parts:
             # A reader that skipped ahead has not had the whole message.
             if part.start > self.offset(part.message):
                 continue
@@ -120,13 +120,13 @@ class Handover:
                 self._offsets[_key(part.message)] = part.end
         if finished:
             self._finished += finished
-            task = asyncio.create_task(self._mark_read(finished, parcel.mailbox))
+            task = asyncio.create_task(self._mark_read(finished, result.mailbox))
             self._marking.add(task)
             task.add_done_callback(self._marking.discard)
 
     async def _mark_read(self, keys: list[_Key], mailbox: str | None) -> None:
         try:
-            await self._session.call("mark_read", ids=[id for id, _ in keys], mailbox=mailbox)
+            await self._broker.call("mark_read", ids=[id for id, _ in keys], mailbox=mailbox)
         except BridgeError:
             # The mail is shown once more, which is the safe way to be wrong.
             self._finished = deque((key for key in self._finished if key not in keys), maxlen=_REMEMBERED)

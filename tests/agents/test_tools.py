@@ -1,4 +1,4 @@
-"""The eight tools, through the SDK's client. Each test tells a longer story, because processes are slow to start."""
+"""The tools, through the SDK's client. Each test tells a longer story, because processes are slow to start."""
 
 import json
 import re
@@ -7,6 +7,8 @@ from pathlib import Path
 from twisted.trial.unittest import SynchronousTestCase
 
 from agentbridge.agents import catalog
+from agentbridge.agents.tools.glossary import for_tools
+from agentbridge.agents.tools.parsing import parse
 from agentbridge.errors import InvalidInput
 from tests.agents.sessions import SdkSession, text_of
 from tests.support.processes import BrokerProcess, eventually, paired_processes, scratch_folder
@@ -21,7 +23,10 @@ def bodies(text):
 class CatalogTests(SynchronousTestCase):
     def test_only_looking_is_read_only(self):
         tools = catalog.listing()
-        self.assertEqual([t.name for t in tools if t.annotations.read_only_hint], ["peers", "network_status"])
+        self.assertEqual(
+            [t.name for t in tools if t.annotations.read_only_hint],
+            ["peers", "inbox", "wait_for_message", "history", "network_status", "list_files"],
+        )
         self.assertEqual(
             [t.name for t in tools if t.annotations.open_world_hint], ["send", "send_files", "fetch_files"]
         )
@@ -30,10 +35,37 @@ class CatalogTests(SynchronousTestCase):
     def test_fits_claude_codes_cap_on_descriptions(self):
         self.assertLess(max(map(len, [catalog.INSTRUCTIONS, *(t.description for t in catalog.listing())])), 2048)
 
+    def test_the_list_is_small(self):
+        """Every session pays for it in tokens."""
+        listing = [tool.model_dump(by_alias=True, exclude_none=True) for tool in catalog.listing()]
+        self.assertLess(len(json.dumps({"tools": listing})), 10_000)
+
+    def test_every_parameter_filled_in(self):
+        for name, tool in catalog.TOOLS.items():
+            schema = catalog.schema_of(tool)
+            needed = dict.fromkeys(schema.get("required", []), "a")
+            for filler in [None, "", " ", "null", "None", "undefined"]:
+                filled = {key: filler for key in schema["properties"] if key != "search"}
+                self.assertEqual(parse(name, filled | needed | {"unknown": None}), parse(name, needed))
+        self.assertEqual(parse("history", {"limit": 0, "before": 0, "peer": "*"}), catalog.History())
+        self.assertEqual([parse("history", {"search": word}).search for word in ("null", 404)], ["null", "404"])
+
+    def test_one_for_a_list_and_a_list_for_one(self):
+        for given, meant in [
+            ("a b.txt", ["a b.txt"]),
+            ('["a", "b"]', ["a", "b"]),
+            ("[1]", ["[1]"]),
+            ("null", ["null"]),
+        ]:
+            self.assertEqual(parse("send_files", {"to": "a", "paths": given}).paths, meant)
+        for given, meant in [("*.log", ["*.log"]), ([""], []), ("[]", [])]:
+            self.assertEqual(parse("send_files", {"to": "a", "paths": "b", "exclude": given}).exclude, meant)
+        self.assertEqual(parse("send", {"to": ["a", "b"], "message": "null"}), catalog.Send(to="a,b", message="null"))
+
     def test_untidy_arguments(self):
-        call = catalog.parse("send", {"to": " a ", "message": " b ", "reply_to": " AB\n", "conversation_id": ""})
+        call = parse("send", {"to": " a ", "message": " b ", "reply_to": " AB\n", "conversation_id": ""})
         self.assertEqual((call.to, call.message, call.reply_to, call.conversation_id), ("a", " b ", "ab", None))
-        self.assertEqual(catalog.parse("inbox", {"limit": None, "mark_read": "false"}), catalog.Inbox(mark_read=False))
+        self.assertEqual(parse("inbox", {"limit": None, "mark_read": "false"}), catalog.Inbox(mark_read=False))
 
     def test_wrong_arguments(self):
         for tool, arguments, words in [
@@ -43,7 +75,25 @@ class CatalogTests(SynchronousTestCase):
             ("fetch_files", {"from": "a", "paths": []}, "paths: "),
             ("pair", {}, "The tools are peers"),
         ]:
-            self.assertIn(words, str(self.assertRaises(InvalidInput, catalog.parse, tool, arguments)))
+            self.assertIn(words, str(self.assertRaises(InvalidInput, parse, tool, arguments)))
+
+
+class GlossaryTests(SynchronousTestCase):
+    def test_flags_and_commands_become_parameters_and_tools(self):
+        for said, meant in [
+            ("Use --exclude, or `--skip-unsafe`.", "Use `exclude`, or `skip_unsafe=true`."),
+            ("Add `--include .env` to send it.", 'Add `include=".env"` to send it.'),
+            ("Run `agent-bridge apply 1f 'a b' --undo`.", 'Run `apply_project(id="1f", into="a b", undo=true)`.'),
+            ("Try `agent-bridge send-project TO`.", "Try `send_project`."),
+            ("desk is away. Queue it with --no-wait. Or wait.", "desk is away. Or wait."),
+            ("No such id. `agent-bridge transfers` lists them.", "No such id."),
+            (
+                "Run `agent-bridge configure --port 1`.",
+                "Run `agent-bridge configure --port 1`. Only the user should run that command.",
+            ),
+            ("/a  b/--exclude and --odd are links.", "/a  b/--exclude and --odd are links."),
+        ]:
+            self.assertEqual(for_tools(said), meant)
 
 
 class ToolTests(SynchronousTestCase):
@@ -71,15 +121,19 @@ class ToolTests(SynchronousTestCase):
 
         for name in ("kept.txt", "left.log"):
             (claude.folder / name).write_text(name)
-        transfer = json.loads(claude.call("send_files", to="laptop/bob", paths=["."], exclude=["*.log"]))["id"]
-        self.assertEqual(desk.call("transfer", id=transfer, wait=30)["status"], "completed")
+        claude.call("inbox")
+        outcome = json.loads(claude.call("send_files", to="laptop/bob", paths=".", exclude=["*.log"]))
+        transfer = outcome["id"]
+        self.assertEqual((outcome["status"], outcome["files"]), ("completed", 1))
+        self.assertNotIn("unreadMessages", outcome)
+        self.assertEqual(claude.call("inbox"), "No unread messages.")
         inbox = laptop.call("transfer", id=transfer, wait=30)["inbox"]
         self.assertIn(inbox, codex.call("wait_for_message"))
         self.assertEqual([path.name for path in Path(inbox).rglob("*.*")], ["kept.txt"])
         self.assertIs(json.loads(claude.call("cancel_transfer", id=transfer.upper()))["cancelled"], False)
         (shared / "wanted.txt").write_text("wanted")
-        fetch = json.loads(claude.call("fetch_files", paths=["wanted.txt"], **{"from": "laptop/bob"}))["id"]
-        self.assertEqual(Path(desk.call("transfer", id=fetch, wait=30)["inbox"], "wanted.txt").read_text(), "wanted")
+        fetch = json.loads(claude.call("fetch_files", paths=["wanted.txt"], **{"from": "laptop/bob"}))
+        self.assertEqual(Path(fetch["inbox"], "wanted.txt").read_text(), "wanted")
 
         self.assertIn("is stored", claude.call("send", to="laptop/carol", message="Later"))
         self.assertIn("nowhere", claude.refusal("send", to="nowhere/bob", message="Hello"))
@@ -99,7 +153,7 @@ class ToolTests(SynchronousTestCase):
         console.send(name, "Quiet", conversation="a:ack")
         for number in range(3):
             console.send(name, str(number))
-        self.assertEqual(bodies(agent.call("inbox", mark_read=False)), ["0", "1", "2"])
+        self.assertEqual(bodies(agent.call("inbox", mark_read=False, id="null", offset=0)), ["0", "1", "2"])
         self.assertEqual(bodies(agent.call("wait_for_message")), ["0"])
         both = [agent.begin("inbox", limit=1) for _ in range(2)]
         self.assertEqual(sorted(bodies(text_of(call.result())) for call in both), [["1"], ["2"]])
@@ -117,6 +171,16 @@ class ToolTests(SynchronousTestCase):
         self.assertEqual("".join(bodies("\n".join(pages))), long)
         self.assertLess(max(len(page.encode()) for page in pages), 10_000)
         self.assertEqual(agent.call("inbox"), "No unread messages.")
+
+        pages = [agent.call("history", limit=3)]
+        self.assertEqual(bodies(pages[0]), ["1", "2", long[:2000]])
+        while rest := re.search(r"call `history` with (\{.*\})", pages[-1]):
+            pages.append(agent.call("history", **json.loads(rest[1])))
+        self.assertEqual("".join(bodies("\n".join(pages))[2:]), long)
+        self.assertEqual(bodies(agent.call("history", before=re.search(r"before=(\d+)", pages[0])[1])), ["Quiet", "0"])
+        console.send("console", "A quiet secret")
+        self.assertIn(f'from="console" agent="other" to="{name} (read)"', agent.call("history", search="quiet"))
+        self.assertIn("No mail of this folder", agent.call("history", search="secret"))
 
         with broker.client("other-one", cwd=agent.folder):
             console.send("other-one", "Left behind")

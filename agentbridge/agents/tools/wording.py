@@ -2,11 +2,15 @@
 
 import json
 
-from agentbridge.agents.framing import PAGE_LINES, inert, quoted
 from agentbridge.agents.handover import Part
+from agentbridge.agents.tools.envelopes import PAGE_LINES
+from agentbridge.agents.tools.glossary import for_tools
+from agentbridge.agents.tools.quoting import one_line, quoted
 from agentbridge.client import Document
 
 _RECIPIENTS_NAMED = 20
+_NOTE_CHARACTERS = 3000
+_CUTS_NAMED = 3
 _STATES = {
     "queued": "It is saved on this PC, and goes out by itself once the other PC can be reached.",
     "stored": "Nobody of that name is online, so it waits for them.",
@@ -21,17 +25,34 @@ UNDELIVERABLE = ("cancelled", "failed", "expired")
 
 
 def sent(result: Document) -> str:
-    recipients = ", ".join(result["recipients"][:_RECIPIENTS_NAMED])
-    others = len(result["recipients"]) - _RECIPIENTS_NAMED
-    more = f" and {others} more" if others > 0 else ""
-    return f"{state(result)}\nTo: {recipients}{more}\nconversation_id: {quoted(result['conversationId'])}"
+    copies = result.get("states") or [{"to": to, "state": result["state"]} for to in result["recipients"]]
+    meaning = one_line(for_tools(result["note"]))[:_NOTE_CHARACTERS] if "note" in result else _STATES[result["state"]]
+    return "\n".join(
+        [
+            f"Message {result['id']} is {result['state']}. {meaning}",
+            f"To: {_recipients(copies)}",
+            f"conversation_id: {quoted(result['conversationId'])}",
+        ]
+    )
 
 
-def state(message: Document) -> str:
-    meaning = inert(message["note"]) if "note" in message else _STATES[message["state"]]
+def fates(copies: list[Document]) -> str:
+    first = copies[0]
+    if len(copies) > 1:
+        return f"Message {first['id']} went to {_recipients(copies)}."
     # The other PC words its own refusal.
-    reason = f" The reason given: {quoted(message['error'], 600)}" if message.get("error") else ""
-    return f"Message {message['id']} is {message['state']}. {meaning}{reason}"
+    reason = f" The reason given: {quoted(first['error'], 600)}" if first.get("error") else ""
+    return f"Message {first['id']} is {first['state']}. {_STATES[first['state']]}{reason}"
+
+
+def _recipients(copies: list[Document]) -> str:
+    if len(copies) == 1:
+        return str(copies[0]["to"])
+    # Where the list is cut, those who lack the message matter most.
+    ordered = sorted(copies, key=lambda copy: copy["state"] in ("delivered", "read"))
+    named = ", ".join(f"{copy['to']} ({copy['state']})" for copy in ordered[:_RECIPIENTS_NAMED])
+    others = len(copies) - _RECIPIENTS_NAMED
+    return f"{named} and {others} more" if others > 0 else named
 
 
 def peers(everyone: list[Document], own_name: str | None, offset: int, room: int) -> str:
@@ -55,7 +76,7 @@ def _peer(peer: Document) -> str:
     facts = [
         peer["agent"],
         peer.get("jobParent") and f"job of {quoted(peer['jobParent'])}",
-        peer.get("activity"),
+        "waiting for its user's approval" if peer.get("activity") == "approval" else peer.get("activity"),
         not peer.get("wakeAvailable") and "cannot be woken",
         peer["cwd"] and f"in {quoted(peer['cwd'])}",
     ]
@@ -64,7 +85,7 @@ def _peer(peer: Document) -> str:
 
 def empty_inbox(id: str | None, quiet: int) -> str:
     if id:
-        return f"No unread message has the id {quoted(id)}."
+        return f"No unread message has the id {quoted(id)}. `history` shows mail that has been read."
     hidden = f" Acknowledgements and progress reports ({quiet}) show with include_quiet=true." if quiet else ""
     return f"No unread messages.{hidden}"
 
@@ -75,15 +96,16 @@ def continuation(part: Part, mailbox: str | None, *, peeking: bool) -> str:
     return f"This message continues. For its next part, call `inbox` with {call}."
 
 
-def within(document: Document, room: int) -> str:
-    """`document` as JSON. If that is too long, its longest list is shortened and `omitted` says by how much."""
-    document = dict(document)
-    while len(text := json.dumps(document).replace("<", "\\u003c")) > room:
-        lists = {name: value for name, value in document.items() if isinstance(value, list) and value}
-        if not lists:
-            break
-        longest = max(lists, key=lambda name: len(json.dumps(lists[name])))
-        omitted = document.setdefault("omitted", {})
-        omitted[longest] = omitted.get(longest, 0) + 1 + len(lists[longest]) // 8
-        document[longest] = lists[longest][: -1 - len(lists[longest]) // 8]
-    return text
+def empty_history(search: str | None, *, filtered: bool) -> str:
+    if search:
+        return f"No mail of this folder matches {quoted(search)}. Words match whole, unless they end in *."
+    return "No mail of this folder matches." if filtered else "This folder has no mail yet."
+
+
+def rest_of_history(parts: list[Part], has_older: bool) -> list[str]:
+    cut = [json.dumps({"id": part.message["id"], "offset": part.end}) for part in parts if not part.is_last]
+    remarks = [
+        cut and f"For the rest of a message that was cut, call `history` with {' or '.join(cut[:_CUTS_NAMED])}.",
+        has_older and f"For older mail, call `history` again with before={parts[0].message['seq']}.",
+    ]
+    return [remark for remark in remarks if remark]

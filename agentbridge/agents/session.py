@@ -1,3 +1,0 @@
-from agentbridge.agents.connection import BrokerConnection as Session
-
-__all__ = ["Session"]
