@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Container, Mapping
+from typing import Any, Self
 
 from agentbridge.errors import BridgeError
 from agentbridge.text import one_line
@@ -15,6 +16,13 @@ _SETTINGS = ("GIT_CONFIG_", "GIT_ATTR_NOSYSTEM", "GIT_CEILING_DIRECTORIES", "GIT
 # Reading an index starts the program that a repository names here. Before git 2.35.1, `false` was a program too.
 _NO_MONITOR = ("-c", "core.fsmonitor=")
 _COMPLAINT_LENGTH = 1000
+# What decides which git runs, and what it ignores.
+_PLACES = (
+    *("PATH", "HOME", "XDG_CONFIG_HOME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "DEVELOPER_DIR"),
+    *("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES"),
+)
+# Other keys that are set through the environment can hold a password.
+_KEYS = ("core.excludesfile", "core.ignorecase", "safe.directory", "include.", "includeif.")
 
 
 class GitFailed(BridgeError):
@@ -22,6 +30,10 @@ class GitFailed(BridgeError):
         super().__init__(f"git failed: {one_line(complaint[:_COMPLAINT_LENGTH]) or f'exit status {status}'}.")
         self.status = status
         self.complaint = complaint
+
+    @classmethod
+    def of(cls, status: int, stderr: bytes) -> Self:
+        return cls(status, stderr.decode(errors="replace").strip().removeprefix("fatal: ").rstrip("."))
 
 
 class Git:
@@ -35,6 +47,13 @@ class Git:
             "GIT_TERMINAL_PROMPT": "0",
             "GIT_OPTIONAL_LOCKS": "0",
         }
+
+    @classmethod
+    def with_settings(cls, given: list[str]) -> Self:
+        """As another process would run it, given its `settings`. With none, as this one does."""
+        theirs = {name: value for name, _, value in (each.partition("=") for each in given) if _is_setting(name)}
+        ours = {name: value for name, value in os.environ.items() if not (theirs and _is_setting(name))}
+        return cls(ours | theirs)
 
     def require(self, major: int, minor: int) -> None:
         version = self.output("version").decode(errors="replace").strip()
@@ -61,27 +80,52 @@ class Git:
         seconds: float | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
         """`environment` is added as it is. An exit status that is not among `statuses` raises GitFailed."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with self.start(*arguments, cwd=cwd, environment=environment, **pipes) as process:
+            try:
+                stdout, stderr = process.communicate(stdin, seconds)
+            except subprocess.TimeoutExpired:
+                raise BridgeError(f"git did not finish within {seconds:g} s.") from None
+            finally:
+                # Unlike killing it, this lets git remove its lock files.
+                process.terminate()
+        if process.returncode not in statuses:
+            raise GitFailed.of(process.returncode, stderr)
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def start(
+        self,
+        *arguments: str | os.PathLike[str],
+        cwd: str | os.PathLike[str] | None = None,
+        environment: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> subprocess.Popen[bytes]:
+        """For a caller that streams. `options` go to Popen."""
         if sys.platform == "win32":
-            flags = subprocess.CREATE_NO_WINDOW
-        else:
-            flags = 0
+            options["creationflags"] = subprocess.CREATE_NO_WINDOW
+        command = [self._program, *_NO_MONITOR, *(("-C", cwd) if cwd else ()), *arguments]
         try:
-            done = subprocess.run(
-                [self._program, *_NO_MONITOR, *(("-C", cwd) if cwd else ()), *arguments],
-                input=stdin,
-                capture_output=True,
-                env={**self._environment, **(environment or {})},
-                timeout=seconds,
-                creationflags=flags,
-            )
+            return subprocess.Popen(command, env={**self._environment, **(environment or {})}, **options)
         except OSError as error:
-            raise BridgeError(f"Cannot run {self._program}: {error.strerror}.") from None
-        except subprocess.TimeoutExpired:
-            raise BridgeError(f"git did not finish within {seconds:g} s.") from None
-        if done.returncode not in statuses:
-            complaint = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ").rstrip(".")
-            raise GitFailed(done.returncode, complaint)
-        return done
+            raise BridgeError(f"Cannot run {self._program}: {error.strerror}.") from error
+
+
+def settings(environment: Mapping[str, str] = os.environ) -> list[str]:
+    """What the broker needs, as NAME=VALUE, to ignore what this process's git does. It fails if there is no git."""
+    _find(environment.get("PATH", os.defpath))
+    lines = [f"{name}={environment[name]}" for name in _PLACES if name in environment]
+    count = environment.get("GIT_CONFIG_COUNT", "")
+    kept = 0
+    for number in range(min(int(count), len(environment)) if count.isdecimal() else 0):
+        key, value = (environment.get(f"GIT_CONFIG_{part}_{number}", "") for part in ("KEY", "VALUE"))
+        if key.lower().startswith(_KEYS):
+            lines += [f"GIT_CONFIG_KEY_{kept}={key}", f"GIT_CONFIG_VALUE_{kept}={value}"]
+            kept += 1
+    return [*lines, f"GIT_CONFIG_COUNT={kept}"]
+
+
+def _is_setting(name: str) -> bool:
+    return name in _PLACES or name.startswith("GIT_CONFIG_")
 
 
 def _find(search_path: str) -> str:
