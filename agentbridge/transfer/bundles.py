@@ -15,15 +15,19 @@ from agentbridge.network.link import Link
 from agentbridge.peers.sessions import Session
 from agentbridge.system.files import make_private_folder, sync
 from agentbridge.system.folders import Folders
+from agentbridge.system.sharing import patiently
 from agentbridge.transfer.dialects.channel import RemoteRefusal
 from agentbridge.transfer.engine.consumer import Consumer
 from agentbridge.transfer.engine.digests import Sha256Tally
-from agentbridge.transfer.engine.producer import Producer, Reader, Resume
+from agentbridge.transfer.engine.inventory import Inventory
+from agentbridge.transfer.engine.producer import Producer
+from agentbridge.transfer.engine.reader import Reader
+from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.engine.staging import Staging
 from agentbridge.transfer.faults import Fault, as_fault
 from agentbridge.transfer.receiving import require_publishable
 from agentbridge.transfer.record import Transfer
-from agentbridge.transfer.sources.scan import Scan, scan
+from agentbridge.transfer.sources.scan import scan
 from agentbridge.transfer.sources.selection import Selection
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import refusals
@@ -62,7 +66,7 @@ class Bundles:
             raise BridgeError(_TOO_MUCH_HERE if too_many else as_fault(error).local) from None
         return {**delivery, "skipped": skipped} if skipped else delivery
 
-    async def send(self, link: Link, transfer: Transfer, parties: Document, found: Scan) -> None:
+    async def send(self, link: Link, transfer: Transfer, parties: Document, found: Inventory) -> None:
         """To a broker without file-stream-v1."""
         _require_small(found.manifest, f"The broker on {link.pc.name} is old, and takes {_LIMITS}. Update it there.")
         collector = _Collector(found.manifest)
@@ -105,7 +109,7 @@ class Bundles:
             raise as_fault(error) from None
         return {"transfer": {**delivery, "inbox": clip(delivery["inbox"], 1024)}}
 
-    def _producer(self, found: Scan) -> Producer:
+    def _producer(self, found: Inventory) -> Producer:
         return Producer(Reader(found, Resume.nothing(found.manifest), Sha256Tally), self._shop.runtime)
 
     async def _publish(
@@ -156,7 +160,7 @@ def _move(tree: Path, inbox: Path) -> None:
     make_private_folder(inbox.parent)
     with Folders() as folders:
         descriptor, name = folders.locate(str(inbox.parent), inbox.name)
-        os.rename(tree, name, dst_dir_fd=descriptor)
+        patiently(os.rename, tree, name, dst_dir_fd=descriptor)
     sync([], [inbox.parent])
 
 

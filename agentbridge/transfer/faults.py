@@ -19,6 +19,13 @@ class Fault(Refusal):
         self.local = one_line(local)
 
 
+def is_passing(error: BaseException) -> bool:
+    """Whether the same step may well succeed in a moment."""
+    if isinstance(error, OSError):
+        return error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
+    return isinstance(error, Refusal) and str(error) in refusals.PASSING
+
+
 def is_fatal(error: Exception) -> bool:
     """Whether it ends a transfer at the receiver. A plain refusal leaves things as they were."""
     return isinstance(error, Fault) or not isinstance(error, Refusal)

@@ -16,12 +16,12 @@ from agentbridge.system.folders import LONGEST_PATH_BYTES
 from agentbridge.transfer.dialects.channel import Call, Reply
 from agentbridge.transfer.engine.consumer import Consumer
 from agentbridge.transfer.engine.digests import Tally
-from agentbridge.transfer.engine.producer import Resume
+from agentbridge.transfer.engine.inventory import Inventory
+from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.engine.space import ENTRY_BYTES
 from agentbridge.transfer.engine.staging import Staging, discard_parts
 from agentbridge.transfer.faults import Fault, as_fault, is_fatal, require_within_limit
 from agentbridge.transfer.record import Transfer, same_peer
-from agentbridge.transfer.sources.scan import Scan
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import refusals
 from agentbridge.wire.files import NoFields
@@ -140,7 +140,7 @@ class Receiving:
         if not transfer.listed:
             if transfer.requested is None:
                 ledger.add(transfer)
-            await shop.runtime.in_thread(shop.history.write_scan, transfer, Scan(manifest, {}, []))
+            await shop.runtime.in_thread(shop.history.write_scan, transfer, Inventory(manifest))
             transfer.listed = transfer.accepted = True
             transfer.other, transfer.total_bytes, transfer.total_files = sender, manifest.bytes, manifest.files
             await shop.history.save(transfer)

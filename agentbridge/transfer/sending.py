@@ -13,10 +13,12 @@ from agentbridge.transfer.bundles import Bundles
 from agentbridge.transfer.dialects.bulk import BulkDialect
 from agentbridge.transfer.dialects.outlet import Outlet
 from agentbridge.transfer.dialects.stream import StreamDialect
-from agentbridge.transfer.engine.producer import Producer, Reader
+from agentbridge.transfer.engine.inventory import Inventory
+from agentbridge.transfer.engine.producer import Producer
+from agentbridge.transfer.engine.reader import Reader
 from agentbridge.transfer.faults import require_within_limit
 from agentbridge.transfer.record import Transfer, same_peer
-from agentbridge.transfer.sources.scan import Scan, scan
+from agentbridge.transfer.sources.scan import scan
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import refusals
 from agentbridge.wire.records import BULK, STREAM, Sender
@@ -129,17 +131,18 @@ class Sending:
         await Producer(reader, shop.runtime, before_read=lambda: self._require_allowed(transfer)).pour(outlet)
         await shop.channel.request(link, transfer.id, "finish")
 
-    async def _list(self, transfer: Transfer) -> Scan:
+    async def _list(self, transfer: Transfer) -> Inventory:
         shop = self._shop
         if transfer.listed:
             return await shop.runtime.in_thread(shop.history.read_scan, transfer)
 
-        def walk() -> tuple[Scan, list[str]]:
+        def walk() -> tuple[Inventory, list[str]]:
             assert transfer.selection is not None
             self._require_allowed(transfer)
             found, skipped = scan(
                 transfer.selection, shop.home, limits.BULK_ENTRIES, lambda: not (transfer.ended or self._closed)
             )
+            found.take_samples()
             shop.history.write_scan(transfer, found)
             return found, skipped
 

@@ -2,10 +2,8 @@
 
 import heapq
 import json
-import zlib
 from pathlib import Path
 
-import orjson
 from twisted.internet.defer import Deferred
 
 from agentbridge import limits
@@ -13,13 +11,10 @@ from agentbridge.errors import BridgeError, InvalidInput
 from agentbridge.home import Home
 from agentbridge.runtime import Runtime, Turns, shielded
 from agentbridge.system.files import make_private_folder, replace_file
+from agentbridge.transfer import manifests
+from agentbridge.transfer.engine.inventory import Inventory
 from agentbridge.transfer.record import FORMAT, Transfer
-from agentbridge.transfer.sources.scan import Scan
-from agentbridge.wire.manifest import Manifest
 from agentbridge.wire.schema import UUID, Document, structure, unstructure
-
-# Each line is one call that keeps the interpreter, and so the reactor, to itself.
-_ENTRIES_IN_A_LINE = 8192
 
 
 class History:
@@ -63,29 +58,12 @@ class History:
     def make_folder(self, transfer: Transfer) -> None:
         self._make_folders(self.folder(transfer))
 
-    def write_scan(self, transfer: Transfer, scan: Scan) -> None:
-        """A receiver's scan has only the manifest."""
+    def write_scan(self, transfer: Transfer, inventory: Inventory) -> None:
         self.make_folder(transfer)
-        columns = (scan.manifest.paths, scan.manifest.sizes, scan.stamps)
-        starts = range(0, len(scan.manifest.paths), _ENTRIES_IN_A_LINE)
-        slices = [[column[start : start + _ENTRIES_IN_A_LINE] for column in columns] for start in starts]
-        lines = [json.dumps(scan.parents).encode(), *[orjson.dumps(each) for each in slices]]
-        # zlib is here for its checksum, which spares us checking each entry again.
-        replace_file(self.folder(transfer) / "manifest", zlib.compress(b"\n".join(lines), level=0))
+        manifests.write(self.folder(transfer), inventory)
 
-    def read_scan(self, transfer: Transfer) -> Scan:
-        path = self.folder(transfer) / "manifest"
-        try:
-            parents, *lines = zlib.decompress(path.read_bytes()).split(b"\n")
-        except (OSError, zlib.error):
-            raise BridgeError(f"{path} is missing or damaged, so this transfer cannot go on. Send it again.") from None
-        scan = Scan(Manifest([], []), json.loads(parents), [])
-        for line in lines:
-            paths, sizes, stamps = orjson.loads(line)
-            scan.manifest.paths.extend(paths)
-            scan.manifest.sizes.extend(sizes)
-            scan.stamps.extend(stamps)
-        return scan
+    def read_scan(self, transfer: Transfer) -> Inventory:
+        return manifests.read(self.folder(transfer))
 
     async def _save(self, transfer: Transfer) -> None:
         async with self.saving.take(transfer.id):

@@ -8,7 +8,7 @@ import pybase64
 from agentbridge import limits
 from agentbridge.wire.manifest import FOLDER
 from agentbridge.wire.records import Request, Sender
-from agentbridge.wire.schema import Hex64, Items, Name, Text, Uuid, Whole
+from agentbridge.wire.schema import Document, Hex64, Items, Name, Text, Uuid, Whole
 
 Status = Literal["queued", "preparing", "running", "paused", "completed", "cancelled", "failed"]
 Kind = Literal["file", "directory"]
@@ -77,7 +77,7 @@ class Answer:
 
 @attrs.frozen
 class Response:
-    data: Answer = Answer()
+    data: Document = attrs.Factory(dict)
     error: Annotated[str, Text(0, limits.STREAM_ERROR_UNITS)] = ""
 
 

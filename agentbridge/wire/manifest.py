@@ -32,13 +32,15 @@ BULK_BOUNDS = Bounds(limits.BULK_ENTRIES, limits.BULK_COMPONENTS)
 
 @attrs.frozen
 class Manifest:
-    """Two plain lists, since half a million objects would take several times the memory.
+    """Plain lists, since half a million objects would take several times the memory.
 
     The totals are worked out once, so ask for them only when the lists are complete.
     """
 
-    paths: list[str]
-    sizes: list[int]
+    paths: list[str] = attrs.Factory(list)
+    sizes: list[int] = attrs.Factory(list)
+    # When each entry was modified, in microseconds. Empty where times do not travel.
+    times: list[int] = attrs.field(factory=list, eq=False)
 
     @functools.cached_property
     def files(self) -> int:

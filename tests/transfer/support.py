@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 from agentbridge.limits import CHUNK_BYTES, MIB
-from agentbridge.transfer.engine.producer import Reader
+from agentbridge.transfer.engine.reader import Reader
 from agentbridge.transfer.engine.staging import Staging
 from agentbridge.transfer.record import FINAL
 from tests.support.brokers import BrokerCase

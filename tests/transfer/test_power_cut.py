@@ -12,8 +12,9 @@ from agentbridge.limits import CHUNK_BYTES
 from agentbridge.system import files
 from agentbridge.transfer.engine import journal
 from agentbridge.transfer.engine.digests import Blake3Tally, Sha256Tally
-from agentbridge.transfer.engine.producer import Reader, Resume
 from agentbridge.transfer.engine.readback import ReadBack
+from agentbridge.transfer.engine.reader import Reader
+from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.engine.staging import Staging
 from agentbridge.transfer.sources.scan import scan
 from agentbridge.transfer.sources.selection import Selection

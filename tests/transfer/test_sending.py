@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred
 
 from agentbridge import limits
 from agentbridge.transfer.dialects.bulk import _pages
-from agentbridge.transfer.engine.producer import Reader
+from agentbridge.transfer.engine.reader import Reader
 from agentbridge.transfer.engine.space import Space
 from agentbridge.transfer.engine.staging import Staging
 from agentbridge.transfer.faults import Fault

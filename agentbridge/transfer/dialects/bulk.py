@@ -12,7 +12,7 @@ from agentbridge.network.link import Link
 from agentbridge.transfer.dialects.channel import Call, Reply
 from agentbridge.transfer.dialects.outlet import Parcel, Release
 from agentbridge.transfer.engine.digests import Blake3Tally
-from agentbridge.transfer.engine.producer import Resume
+from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.receiving import Receiving
 from agentbridge.transfer.workshop import Workshop
 from agentbridge.wire import pieces, refusals

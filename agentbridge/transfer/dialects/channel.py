@@ -39,7 +39,8 @@ class Reply(NamedTuple):
 
 
 class Answered(NamedTuple):
-    data: Answer
+    # An `Answer`, unless the request asked for another kind.
+    data: Any
     attachment: memoryview
 
 
@@ -50,6 +51,7 @@ class RemoteRefusal(Refusal):
 @attrs.define
 class _Open:
     answer: Deferred[Answered]
+    kind: type[Any]
     silent_beats: int = 0
 
 
@@ -74,12 +76,18 @@ class Channel:
         self._operations[op] = _Operation(capability, kind, perform)
 
     def request(
-        self, link: Link, id: str, op: str, fields: Document | None = None, attachment: Sequence[Bytes] = ()
+        self,
+        link: Link,
+        id: str,
+        op: str,
+        fields: Document | None = None,
+        attachment: Sequence[Bytes] = (),
+        answer: type[Any] = Answer,
     ) -> Deferred[Answered]:
         if link.ended:
             return fail(NoAnswer(refusals.LINK_CLOSED))
         rid = new_id()
-        self._open[link, id, rid] = request = _Open(Deferred())
+        self._open[link, id, rid] = request = _Open(Deferred(), answer)
         _send(link, {"kind": "request", "id": id, "rid": rid, "op": op, **(fields or {})}, attachment)
         return request.answer
 
@@ -114,11 +122,13 @@ class Channel:
                 self._open[key].silent_beats = 0
             return None
         response = structure(payload, Response, "payload")
-        if request := self._open.pop(key, None):
+        if request := self._open.get(key):
+            data = None if response.error else structure(response.data, request.kind, "payload.data")
+            del self._open[key]
             if response.error:
                 request.answer.errback(RemoteRefusal(response.error))
             else:
-                request.answer.callback(Answered(response.data, frame.attachment))
+                request.answer.callback(Answered(data, frame.attachment))
             link.wake_writers()
         return None
 

@@ -12,7 +12,7 @@ from agentbridge.network.link import Link
 from agentbridge.transfer.dialects.channel import Call, Channel, Reply
 from agentbridge.transfer.dialects.outlet import Parcel, Release
 from agentbridge.transfer.engine.digests import Sha256Tally
-from agentbridge.transfer.engine.producer import Resume
+from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.faults import Fault
 from agentbridge.transfer.receiving import Receiving
 from agentbridge.wire import refusals

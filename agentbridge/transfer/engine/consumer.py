@@ -16,7 +16,7 @@ from zope.interface import implementer
 from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.runtime import Runtime
-from agentbridge.transfer.engine.producer import Resume
+from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.engine.space import ENTRY_BYTES, Space
 from agentbridge.transfer.engine.staging import Staging, Written
 from agentbridge.transfer.faults import Fault

@@ -21,10 +21,11 @@ from typing import NamedTuple
 from agentbridge import limits
 from agentbridge.system import files
 from agentbridge.system.folders import Folders
+from agentbridge.system.sharing import patiently, remove_unless_held
 from agentbridge.transfer.engine import journal
 from agentbridge.transfer.engine.digests import Tally
-from agentbridge.transfer.engine.producer import Resume
 from agentbridge.transfer.engine.readback import ReadBack
+from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.faults import Fault
 from agentbridge.wire import refusals
 from agentbridge.wire.manifest import FOLDER, Manifest
@@ -45,7 +46,7 @@ class Written(NamedTuple):
 def discard_parts(folder: Path) -> None:
     with contextlib.suppress(FileNotFoundError):
         for name in filter(_PART.fullmatch, os.listdir(folder)):
-            os.unlink(folder / name)
+            remove_unless_held(folder / name)
 
 
 class Staging:
@@ -71,14 +72,14 @@ class Staging:
         linked = {entry for entry in shared if entry in recalled.published or self._is_in_inbox(entry)}
         # Its other name may be a published file that was moved, which must not be cut.
         for entry in shared - linked:
-            os.unlink(self._part(entry))
+            patiently(os.unlink, self._part(entry))
         offsets = {entry: self._recheck(entry, recalled.marks[entry]) for entry in parts if entry not in shared}
         journal.append(self._journal, [(entry, journal.PUBLISHED, bytes(32)) for entry in linked])
         # A crash of the broker alone leaves things that look written and are not yet on disk.
         touched = {self.folder, *self._make_folders(), *(self._target(entry)[0] for entry in linked)}
         files.sync([self._journal, *map(self._part, offsets)], touched)
         for entry in linked:
-            os.unlink(self._part(entry))
+            remove_unless_held(self._part(entry))
         published = bytearray(len(sizes))
         for entry in linked | (recalled.published - offsets.keys()):
             if entry < len(sizes) and sizes[entry] != FOLDER:
@@ -109,7 +110,7 @@ class Staging:
         journal.append(self._journal, [(entry, journal.PUBLISHED, seal) for entry, seal in seals.items()])
         files.sync([self._journal], touched)
         for entry in seals:
-            os.unlink(self._part(entry))
+            remove_unless_held(self._part(entry))
 
     def _write_run(self, run: list[Piece]) -> list[Written]:
         """Pieces that follow one another in one file."""

@@ -6,19 +6,18 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
-import attrs
-
 from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.home import Home
 from agentbridge.system.folders import Folders, Place, is_link, listing
 from agentbridge.text import one_line
+from agentbridge.transfer.engine.inventory import Inventory
 from agentbridge.transfer.faults import Fault
 from agentbridge.transfer.sources import ignores
 from agentbridge.transfer.sources.ignores import Rules
 from agentbridge.transfer.sources.selection import Selection
 from agentbridge.wire import refusals
-from agentbridge.wire.manifest import BULK_BOUNDS, FOLDER, Manifest, alias, name_fault, weight
+from agentbridge.wire.manifest import BULK_BOUNDS, alias, name_fault, weight
 from agentbridge.wire.schema import utf16_length
 
 _SKIPPED_LISTED = 200
@@ -28,21 +27,9 @@ _SECRET = "is one of the broker's own private files"
 _LINK = "is a symbolic link"
 
 
-@attrs.frozen
-class Scan:
-    manifest: Manifest
-    # The folder that holds each top-level entry.
-    parents: dict[str, str]
-    # For each entry, what `stamp` gave when it was listed.
-    stamps: list[int]
-
-
-def stamp(facts: os.stat_result) -> int:
-    """Changes whenever a file's identity or time does. The device is left out, as it may differ after a restart."""
-    return (facts.st_mtime_ns * 0x9E3779B97F4A7C15 + facts.st_ino) & 0x7FFFFFFFFFFFFFFF
-
-
-def scan(selection: Selection, home: Home, most_entries: int, wanted: Callable[[], bool]) -> tuple[Scan, list[str]]:
+def scan(
+    selection: Selection, home: Home, most_entries: int, wanted: Callable[[], bool]
+) -> tuple[Inventory, list[str]]:
     """Also gives a line for each unsafe entry that was left out. The walk ends early once it is not `wanted`."""
     walk = _Walk(selection, _secrets(home), most_entries, wanted)
     for path in selection.paths:
@@ -67,7 +54,7 @@ class _Walk:
     def __init__(
         self, selection: Selection, secrets: set[tuple[int, int]], most_entries: int, wanted: Callable[[], bool]
     ) -> None:
-        self.found = Scan(Manifest([], []), {}, [])
+        self.found = Inventory()
         self.skipped: list[str] = []
         self.skipped_count = 0
         self._selection = selection
@@ -129,7 +116,7 @@ class _Walk:
         elif not os.access(place[1], os.R_OK, dir_fd=place[0]):
             self._unsafe(path, "cannot be read")
         elif stat.S_ISREG(facts.st_mode):
-            self._list(path, facts.st_size, stamp(facts))
+            self._list(path, facts)
         else:
             with contextlib.ExitStack() as stack:
                 try:
@@ -137,7 +124,7 @@ class _Walk:
                 except OSError as error:
                     self._unsafe(path, f"cannot be read ({error.strerror})")
                     return
-                self._list(path, FOLDER, 0)
+                self._list(path, facts)
                 self._add_contents(path, *contents, gitignores)
 
     def _add_contents(
@@ -188,12 +175,10 @@ class _Walk:
         if len(self.skipped) < _SKIPPED_LISTED:
             self.skipped.append(one_line(f"{path} {fault}"))
 
-    def _list(self, path: str, size: int, stamped: int) -> None:
+    def _list(self, path: str, facts: os.stat_result) -> None:
         manifest = self.found.manifest
         self._weight += weight(path)
         if len(manifest.paths) == self._most_entries or self._weight > limits.BULK_MANIFEST_WEIGHT:
             local = f"That is over the limit of {self._most_entries:,} files and folders, or of their names' length."
             raise Fault(refusals.MANIFEST_TOO_LARGE, f"{local} Send it in parts, or leave some out with --exclude.")
-        manifest.paths.append(path)
-        manifest.sizes.append(size)
-        self.found.stamps.append(stamped)
+        self.found.add(path, facts)
