@@ -21,6 +21,8 @@ from agentbridge.wire.schema import Document
 T = TypeVar("T")
 
 _MARKED_AT_ONCE = 1000
+# More messages than this between two ticks are a burst.
+_CALM_ARRIVALS = 200
 _CLEANED_AT_ONCE = 5000
 _OLD = "NOT waiting AND sent_at < ? AND body IS NOT NULL AND seq > ? AND seq <= ?"
 
@@ -36,6 +38,8 @@ class MailHistory:
         self._runtime = runtime
         # One step of indexing at a time, however many wait for it, so that mail gets its turn in between.
         self._indexing = DeferredLock()
+        # The newest seq at the last tick.
+        self._seen = 0
         self._settled: set[Session] = set()
         presence.on_change.append(self._on_change)
 
@@ -86,9 +90,14 @@ class MailHistory:
         return found[0]
 
     async def _keep_up(self) -> None:
+        """Indexing gives way to a burst of mail, and catches up in the lull or when somebody looks."""
+        limit = self._seen + _CALM_ARRIVALS
         # Whoever looks next is told what is wrong.
         with contextlib.suppress(BridgeError):
-            await self._once_indexed(lambda _: None)
+            async with self._indexing:
+                self._seen = await self._database.run(index.newest)
+                while await self._database.run(lambda db: index.newest(db) <= limit and index.extend(db)):
+                    pass
 
     def _on_change(self, session: Session) -> None:
         if self._presence.sessions.get(session.name) is not session:

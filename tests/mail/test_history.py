@@ -147,6 +147,19 @@ class SearchTests(HistoryCase):
         self.assertNoResult(searching)
         self.assertEqual(len(await searching), 60)
 
+    async def test_the_index_gives_way_to_a_burst_and_then_catches_up_unasked(self):
+        async def reached_after_a_tick():
+            self.clock.advance(limits.TICK_SECONDS)
+            for _ in range(3):
+                await self.desk.unread(self.desk.console)
+            with closing(sqlite3.connect(self.desk.home.database)) as db:
+                return db.execute("SELECT reached FROM index_state").fetchone()[0]
+
+        await self.write("calm")
+        self.assertEqual(await reached_after_a_tick(), 1)
+        await self.write(*["burst"] * 300)
+        self.assertEqual([await reached_after_a_tick(), await reached_after_a_tick()], [1, 301])
+
 
 class WordTests(SynchronousTestCase):
     @settings(deadline=None, derandomize=True)

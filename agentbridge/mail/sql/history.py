@@ -83,11 +83,12 @@ def conversations(db: Connection, shelf: int, before: int | None, limit: int, on
     limit = min(limit, limits.INBOX_PAGE)
     waiting = f"SELECT conversation FROM {_UNREAD} AND NOT quiet"
     values = {"recipient": CONSOLE, "shelf": shelf, "before": before or limits.SAFE_INTEGER, "limit": limit + 1}
-    source = f"conversations NOT INDEXED WHERE id IN ({waiting}) AND" if only_unread else "conversations WHERE"
+    # The + makes SQLite start from the unread mail, and not from the whole shelf.
+    which = f"id IN ({waiting}) AND +shelf" if only_unread else "shelf"
     rows = db.execute(
         f"""SELECT number, page.id, seq, messages, substr(body, 1, {_PREVIEW_CHARACTERS}), sent_at, notice, transfer
-        FROM (SELECT * FROM {source} shelf = :shelf AND newest < :before ORDER BY newest DESC LIMIT :limit) AS page
-        CROSS JOIN messages ON seq = newest ORDER BY seq DESC""",
+        FROM (SELECT * FROM conversations WHERE {which} = :shelf AND newest < :before ORDER BY newest DESC LIMIT :limit)
+        AS page CROSS JOIN messages ON seq = newest ORDER BY seq DESC""",
         values,
     ).fetchall()
     shown = ", ".join(str(row[0]) for row in rows)

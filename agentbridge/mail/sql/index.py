@@ -46,11 +46,15 @@ def tag(party: str | int) -> str:
     return f"{_MARK}c{party}" if isinstance(party, int) else _MARK + party.lower().encode().hex()
 
 
+def newest(db: Connection) -> int:
+    return int(db.execute("SELECT coalesce(max(seq), 0) FROM messages").fetchone()[0])
+
+
 def extend(db: Connection) -> bool:
     """Take in the next messages, and return whether more are left."""
     (reached,) = db.execute("SELECT reached FROM index_state").fetchone()
-    end, newest = db.execute(
-        f"""SELECT max(seq), (SELECT max(seq) FROM messages) FROM (
+    (end,) = db.execute(
+        f"""SELECT max(seq) FROM (
             SELECT seq, sum(size) OVER (ORDER BY seq) - size AS ahead
             FROM (SELECT seq, size FROM messages WHERE seq > ? ORDER BY seq LIMIT {_STEP_MESSAGES})
         ) WHERE ahead < {_STEP_BYTES}""",
@@ -69,7 +73,7 @@ def extend(db: Connection) -> bool:
     )
     _add(db, batch, bounds)
     db.execute("UPDATE index_state SET reached = ?", [end])
-    return bool(end < newest)
+    return bool(end < newest(db))
 
 
 def forget(db: Connection, seqs: Sequence[int]) -> None:
