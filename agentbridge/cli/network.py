@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import sys
+import time
 from typing import Any
 
 import click
@@ -35,9 +36,9 @@ def _parse_size(_context: click.Context, _option: click.Parameter, typed: str | 
 @click.command()
 @standard
 def network(cli: Invocation) -> None:
-    """Show this PC's address, pairings and discovered PCs."""
+    """Show this PC's address, pairings, unused codes and discovered PCs."""
     facts = cli.call("network")
-    cli.report(facts, *_this_pc(facts), *_paired(facts), *_discovered(facts))
+    cli.report(facts, *_this_pc(facts), *_paired(facts), *_invitations(facts), *_refused(facts), *_discovered(facts))
 
 
 @click.command()
@@ -162,6 +163,8 @@ def _save_without_broker(home: Home, changes: Document, wake: bool | None) -> Do
         "config": unstructure(saved.network),
         "wake": unstructure(saved.wake),
         "discovered": [],
+        "invitations": [],
+        "refused": [],
         "paired": [
             {"id": pc.id, "name": pc.name, "fingerprint": pc.fingerprint, "connected": False} for pc in pairings
         ],
@@ -202,22 +205,47 @@ def _labelled(details: dict[str, str]) -> list[str]:
 def _paired(facts: Document) -> list[str]:
     if not facts["paired"]:
         return ["", "No PC is paired. Run `agent-bridge pair` to invite one."] if facts["enabled"] else []
-    rows = [(pc["name"], _link_state(pc), pc.get("address") or "(dials this PC)", pc["id"]) for pc in facts["paired"]]
+    rows = [(pc["name"], _link_state(pc), _dialled_at(pc), pc["id"]) for pc in facts["paired"]]
     heading, *lines = formats.table(("PAIRED", "LINK", "ADDRESS", "ID"), rows)
     shown = ["", heading]
     for pc, line in zip(facts["paired"], lines, strict=True):
         shown.append(line)
         if pc.get("duplicate"):
             shown.append(f"  {DUPLICATE}")
+        elif pc.get("unlinked"):
+            shown.append(f"  {pc['lastError']}")
         elif pc.get("lastError") and not pc["connected"]:
             shown.append(f"  Last error: {one_line(pc['lastError'])}")
+        if pc.get("remedy"):
+            shown.append(f"  {pc['remedy']}")
     return shown
 
 
+def _dialled_at(pc: Document) -> str:
+    return "-" if pc.get("unlinked") else pc.get("address") or "(dials this PC)"
+
+
 def _link_state(pc: Document) -> str:
+    if pc.get("unlinked"):
+        return "unlinked"
     if pc["connected"]:
         return "connected"
     return f"down, last connected {formats.ago(pc['lastConnectedAt'])}" if pc.get("lastConnectedAt") else "down"
+
+
+def _invitations(facts: Document) -> list[str]:
+    if not facts["invitations"]:
+        return []
+    rows = [
+        (each["id"], formats.ago(each["createdAt"]), formats.duration(each["expiresAt"] - time.time() * 1000))
+        for each in facts["invitations"]
+    ]
+    return ["", *formats.table(("UNUSED CODE", "MADE", "LEFT"), rows), "To end them, run `agent-bridge pair --revoke`."]
+
+
+def _refused(facts: Document) -> list[str]:
+    lines = [f"  {each['host']}, {formats.ago(each['at'])}: {each['reason']}" for each in facts["refused"]]
+    return ["", "Turned away in the last hour:", *lines] if lines else []
 
 
 def _discovered(facts: Document) -> list[str]:

@@ -14,16 +14,23 @@ from agentbridge.cli.network import loopback_notice, reachable_addresses
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[CODE ADDRESS]")
+@click.option("--revoke", is_flag=True, help="End every code that has not been used, instead of making one.")
 @standard
-def pair(cli: Invocation, words: tuple[str, ...]) -> None:
+def pair(cli: Invocation, words: tuple[str, ...], revoke: bool) -> None:
     """Make a code that lets one other PC pair with this one.
 
     Run this on the PC that stays put, and `agent-bridge link` on the other. Given CODE and ADDRESS, it does what
     `link` does.
     """
+    if revoke and words:
+        raise click.UsageError("--revoke ends every unused code, so it takes no CODE.")
     if len(words) == 1:
         raise click.UsageError("Give both CODE and ADDRESS to use a code, or neither to make one.")
-    if words:
+    if revoke:
+        result = cli.call("revoke")
+        count = result["revoked"]
+        cli.report(result, f"Revoked {formats.count(count, 'code')}." if count else "There was no unused code.")
+    elif words:
         _link(cli, words[-1], words[:-1])
     else:
         _invite(cli)
@@ -61,7 +68,7 @@ def relink(cli: Invocation, pc: str, address: str) -> None:
 def unlink(cli: Invocation, pc: str) -> None:
     """Revoke a pairing, and end its link, transfers and queued mail."""
     removed = cli.call("unlink", pc=pc)
-    cli.report(removed, f"Unlinked {pc.strip()}. Unlink this PC there too, to remove the other copy of the key.")
+    cli.report(removed, f"Unlinked {pc.strip()}. If it was away, or has another broker, unlink this PC there too.")
 
 
 @click.command()
@@ -88,6 +95,7 @@ def _invite(cli: Invocation) -> None:
         *loopback_notice(facts),
         "",
         f"The code pairs one PC, within {lifetime}. Whoever has it can pair, so keep it private.",
+        "To end it sooner, run `agent-bridge pair --revoke`.",
         "A PC with the Node broker needs this form of it:",
         invitation["code"],
     )

@@ -1,18 +1,14 @@
 """The dialling side: first pairing, a change of address, and coming back after a drop."""
 
 import contextlib
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterator, Callable
 
 import attrs
-from twisted.internet import error
-from twisted.internet.abstract import isIPAddress, isIPv6Address
-from twisted.internet.defer import CancelledError, Deferred
-from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint, TCP6ClientEndpoint, connectProtocol
+from twisted.logger import Logger
 
-from agentbridge import limits
 from agentbridge.errors import BridgeError, NoAnswer, Refusal
 from agentbridge.network import advice
+from agentbridge.network.connector import Connector, Unreachable
 from agentbridge.network.health import HealthBook
 from agentbridge.network.keyfile import Keys, Pairing
 from agentbridge.network.keyring import Keyring, obstacle_to_pairing, with_pairing
@@ -24,38 +20,41 @@ from agentbridge.wire.addresses import Address
 from agentbridge.wire.codes import Code, digest_of
 from agentbridge.wire.records import ADMISSION, Admission, Hello, Identity
 
+log = Logger()
+
 
 class _KeyRejected(BridgeError):
     pass
 
 
-class _Unreachable(BridgeError):
-    pass
-
-
 class Dialler:
     def __init__(self, runtime: Runtime, keyring: Keyring, switchboard: Switchboard, health: HealthBook) -> None:
-        self._runtime = runtime
+        self._connector = Connector(runtime)
         self._keyring = keyring
         self._switchboard = switchboard
         self._health = health
         # One dial to a PC at a time, or the two would take each other for duplicates.
         self._turns = Turns()
-        self._connecting: set[Deferred[Link]] = set()
-        self._stopped = False
+        self._following = Turns()
 
     def stop(self) -> None:
-        self._stopped = True
-        for attempt in list(self._connecting):
-            attempt.cancel()
+        self._connector.stop()
 
     async def stopped(self) -> None:
+        await self._following.all_done()
         await self._turns.all_done()
 
     def redial(self) -> None:
         for pairing in self._keyring.pairings:
             if pairing.address and pairing.id not in self._switchboard.links and not self._turns.taken(pairing.id):
                 spawn(self._redial(pairing.id))
+
+    def follow(self, heard_at: Callable[[Pairing], Address | None]) -> None:
+        """Try one heard address for each PC that is away, unless the last one is still being tried."""
+        for pairing in self._keyring.pairings:
+            away = pairing.id not in self._switchboard.links and not self._following.taken(pairing.id)
+            if away and (address := heard_at(pairing)):
+                spawn(self._follow(pairing, address))
 
     async def link(self, address: Address, code: Code) -> Identity:
         digest = digest_of(code.key)
@@ -66,7 +65,9 @@ class Dialler:
                 return await self.relink(begun.id, address, must_connect=True)
         if code.inviter:
             self._require_new(code.inviter, self._keyring.pairings)
-        async with self._connection(address, code.key, advice.WRONG_CODE) as link:
+        elif any(code.key in each.secrets for each in self._keyring.invitations()):
+            raise BridgeError(advice.OWN_CODE)
+        async with self._connection(address, code.key, lambda why: self._code_rejected(why, address, code)) as link:
             if code.inviter:
                 self._switchboard.greet(link, self._keyring.own)
                 hello = await self._expect_hello(link, address, code.inviter)
@@ -89,11 +90,8 @@ class Dialler:
         async with self._turns.take(id):
             pairing = self._require_paired(id)
             if address != pairing.address:
-                # Its hello proves the key and the identity. We send none, so the link in use is not disturbed.
-                async with self._connection(address, pairing.key, advice.wrong_key(pairing.name)) as link:
-                    await self._expect_hello(link, address, pairing)
-                await self._keyring.update(id, lambda old: attrs.evolve(old, host=address.host, port=address.port))
-                self._switchboard.drop(id, "its address was changed")
+                await self._prove(pairing, address)
+                await self._move(id, address)
                 # A Node broker turns us away until it misses the old link, and redialling outlasts that.
                 if not must_connect:
                     await self._try_dial(id)
@@ -102,6 +100,37 @@ class Dialler:
                 await self._dial(id)
             return pairing.identity
 
+    async def _follow(self, pairing: Pairing, address: Address) -> None:
+        async with self._following.take(pairing.id):
+            try:
+                await self._prove(pairing, address)
+            except BridgeError:
+                return
+            async with self._turns.take(pairing.id):
+                if pairing.id in self._switchboard.links or self._keyring.pairing(pairing.id) != pairing:
+                    return
+                # A PC that has only just woken is back at its saved address too, which may be a name.
+                problem = await self._try_dial(pairing.id)
+                if isinstance(problem, Unreachable | _KeyRejected) and not self._connector.stopped:
+                    await self._move(pairing.id, address)
+                    log.info("{pc}: Followed it to {address}.", pc=pairing.name, address=address)
+                    await self._try_dial(pairing.id)
+
+    async def _prove(self, pairing: Pairing, address: Address) -> None:
+        """Its hello proves the key and the identity. We send none, so the link in use is not disturbed."""
+        async with self._connection_to(pairing, address) as link:
+            await self._expect_hello(link, address, pairing)
+
+    async def _move(self, id: str, address: Address) -> None:
+        await self._keyring.update(id, lambda old: attrs.evolve(old, host=address.host, port=address.port))
+        self._switchboard.drop(id, "its address was changed")
+
+    def _code_rejected(self, cause: str | None, address: Address, code: Code) -> str:
+        linked = (each for each in self._keyring.pairings if each.id in self._switchboard.links)
+        if code.inviter and (there := next((each for each in linked if each.address == address), None)):
+            return advice.other_pc_there(address, there.name, code.inviter.name)
+        return advice.code_rejected(cause, address, code.inviter.name if code.inviter else None)
+
     async def _pair_with_ours(self, link: Link, pairing: Pairing) -> None:
         new_key = await self._expect_admission(link, pairing)
         if new_key is None:
@@ -109,7 +138,7 @@ class Dialler:
         await self._add(attrs.evolve(pairing, key=new_key, rotated=True, code_digest=digest_of(pairing.key)))
         try:
             await self._dial(pairing.id, key_is_new=True)
-        except _Unreachable as problem:
+        except Unreachable as problem:
             raise BridgeError(advice.finishes_later(pairing.name, str(problem))) from None
 
     async def _pair_with_node(self, link: Link, hello: Hello, pairing: Pairing) -> None:
@@ -140,17 +169,19 @@ class Dialler:
         async with self._turns.take(id):
             await self._try_dial(id)
 
-    async def _try_dial(self, id: str) -> None:
+    async def _try_dial(self, id: str) -> BridgeError | None:
         try:
             await self._dial(id)
         except BridgeError as problem:
-            if (pairing := self._keyring.pairing(id)) and not self._stopped:
+            if (pairing := self._keyring.pairing(id)) and not self._connector.stopped:
                 self._health.failed(pairing, str(problem))
+            return problem
+        return None
 
     async def _dial(self, id: str, *, key_is_new: bool = False) -> None:
         pairing = self._require_paired(id)
         assert pairing.address is not None
-        async with self._connection(pairing.address, pairing.key, advice.wrong_key(pairing.name)) as link:
+        async with self._connection_to(pairing, pairing.address) as link:
             self._switchboard.greet(link, self._keyring.own)
             hello = await self._expect_hello(link, pairing.address, pairing)
             new_key = await self._expect_admission(link, pairing) if ADMISSION in hello.capabilities else None
@@ -168,42 +199,27 @@ class Dialler:
         await self._keyring.update(id, lambda old: attrs.evolve(old, key=new_key, rotated=True))
         await self._dial(id, key_is_new=True)
 
+    def _connection_to(self, pairing: Pairing, address: Address) -> contextlib.AbstractAsyncContextManager[Link]:
+        return self._connection(address, pairing.key, lambda why: advice.key_rejected(why, pairing.name))
+
     @contextlib.asynccontextmanager
-    async def _connection(self, address: Address, key: str, if_rejected: str) -> AsyncIterator[Link]:
+    async def _connection(
+        self, address: Address, key: str, if_rejected: Callable[[str | None], str]
+    ) -> AsyncIterator[Link]:
         """A connection that has proved `key`. It is closed afterwards, unless it has become the link."""
         link = self._switchboard.new_link(TlsSession.initiator(key))
         try:
-            await self._connect(link, address)
+            await self._connector.connect(link, address)
             await link.handshake()
             yield link
         except NoAnswer as silence:
             if link.rejected:
-                raise _KeyRejected(if_rejected) from None
-            raise _Unreachable(advice.broke_off(address, str(silence))) from None
+                is_own = link.rejected_as == "self"
+                raise _KeyRejected(advice.own_address(address) if is_own else if_rejected(link.rejected_as)) from None
+            raise Unreachable(advice.broke_off(address, str(silence))) from None
         finally:
             if link not in self._switchboard.links.values():
                 link.close("it was not needed")
-
-    async def _connect(self, link: Link, address: Address) -> None:
-        if self._stopped:
-            raise BridgeError("Networking was turned off.")
-        attempt: Deferred[Link] = connectProtocol(_endpoint(self._runtime.reactor, address), link)
-        timer = self._runtime.clock.callLater(limits.HANDSHAKE_SECONDS, attempt.cancel)
-        self._connecting.add(attempt)
-        try:
-            await attempt
-        except error.ConnectionRefusedError:
-            raise _Unreachable(advice.nothing_listening(address)) from None
-        except (error.DNSLookupError, ValueError):
-            raise _Unreachable(advice.unknown_host(address)) from None
-        except error.ConnectError as failure:
-            raise _Unreachable(advice.no_answer(address, failure.osError)) from None
-        except (error.ConnectingCancelledError, CancelledError):
-            raise _Unreachable(advice.no_answer(address)) from None
-        finally:
-            self._connecting.remove(attempt)
-            if timer.active():
-                timer.cancel()
 
     async def _expect_hello(self, link: Link, address: Address, expected: Identity) -> Hello:
         hello = await link.expect("hello", Hello)
@@ -231,10 +247,3 @@ class Dialler:
         if pairing is None:
             raise BridgeError("That PC was unlinked meanwhile.")
         return pairing
-
-
-def _endpoint(reactor: Any, address: Address) -> Any:
-    """Only names go to the resolver: it drops the zone of a link-local address, and slow lookups can tie it up."""
-    if isIPAddress(address.host):
-        return TCP4ClientEndpoint(reactor, *address)
-    return (TCP6ClientEndpoint if isIPv6Address(address.host) else HostnameEndpoint)(reactor, *address)

@@ -30,10 +30,19 @@ class Discovery(DatagramProtocol):
     noisy = False
     transport: Any
 
-    def __init__(self, runtime: Runtime, own: Identity, listening_at: Callable[[], Address | None]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        own: Identity,
+        listening_at: Callable[[], Address | None],
+        keys_to_vouch_with: Callable[[], list[str]] = list,
+    ) -> None:
+        # Each is given an announcement and its source, even when there is no room to list it.
+        self.on_heard: list[Callable[[announcement.Announcement, str], object]] = []
         self._runtime = runtime
         self._own = own
         self._listening_at = listening_at
+        self._keys_to_vouch_with = keys_to_vouch_with
         # By instance id, each with the time at which it goes stale.
         self._heard: dict[str, tuple[Document, float]] = {}
         self._received = 0
@@ -76,6 +85,8 @@ class Discovery(DatagramProtocol):
         heard = announcement.decode(datagram)
         if heard is None or heard.id == self._own.id:
             return
+        for notify in self.on_heard:
+            notify(heard, addr[0])
         if heard.id not in self._heard:
             self._forget_stale()
             if len(self._heard) >= announcement.MOST_REMEMBERED:
@@ -139,7 +150,9 @@ class Discovery(DatagramProtocol):
         listener = self._listening_at()
         reachable = listener is not None and listener.host in ("0.0.0.0", "::", interface.address)
         if listener and reachable:
-            datagram = announcement.encode(**unstructure(self._own), port=listener.port)
+            here = Address(interface.address, listener.port)
+            vouchers = [announcement.voucher(key, here) for key in self._keys_to_vouch_with()]
+            datagram = announcement.encode(**unstructure(self._own), port=here.port, vouchers=vouchers)
             problems += [_send(datagram, interface, address) for address in _audiences(interface)]
         report = {"name": interface.name, "address": interface.address, "announcing": reachable}
         return {**report, "error": " ".join(filter(None, problems))} if any(problems) else report

@@ -5,7 +5,7 @@ import contextlib
 import attrs
 import orjson
 from twisted.internet.defer import DeferredLock
-from twisted.logger import Logger
+from twisted.logger import Logger, LogLevel
 
 from agentbridge.errors import InvalidInput
 from agentbridge.home import Home
@@ -16,6 +16,8 @@ from agentbridge.wire.schema import Document, structure
 
 # A duplicate that is still there dials far more often than this.
 _DUPLICATE_SECONDS = 30
+_CONNECTED = "Connected."
+_LINES_PER_OUTAGE = 8
 
 log = Logger()
 
@@ -26,6 +28,8 @@ class _Health:
     last_error: str | None = None
     duplicate_until: float = 0
     verified: Document | None = None
+    # What has been logged since the link was last steady, oldest first.
+    logged: list[str] = attrs.Factory(list)
 
 
 class HealthBook:
@@ -48,23 +52,30 @@ class HealthBook:
             pass
 
     def connected(self, pc: Identity) -> None:
-        log.info("Connected to {pc}", pc=pc.name)
+        self._log_once(pc, _CONNECTED)
         self._of(pc).last_error = None
         self._note_time(pc)
+
+    def still_connected(self, pc: Identity) -> None:
+        """Call this at each tick. Only a link that lasts until one ends an outage."""
+        logged = self._of(pc).logged
+        if logged and logged[-1] != _CONNECTED:
+            log.info("{pc}: {news}", pc=pc.name, news=_CONNECTED)
+        logged.clear()
 
     def disconnected(self, pc: Identity, problem: str) -> None:
         self.failed(pc, problem)
         self._note_time(pc)
 
     def failed(self, pc: Identity, problem: str) -> None:
-        """A PC that stays away is logged once, not at every dial."""
-        if problem != self._of(pc).last_error:
-            log.warn("{pc}: {problem}", pc=pc.name, problem=problem)
+        self._log_once(pc, problem)
         self._of(pc).last_error = problem
 
     def duplicated(self, pc: Identity, problem: str) -> None:
-        self.failed(pc, problem)
-        self._of(pc).duplicate_until = self._runtime.clock.seconds() + _DUPLICATE_SECONDS
+        health, now = self._of(pc), self._runtime.clock.seconds()
+        if health.duplicate_until <= now:
+            log.warn("{pc}: {news}", pc=pc.name, news=problem)
+        health.last_error, health.duplicate_until = problem, now + _DUPLICATE_SECONDS
 
     def verified(self, pc: Identity, round_trip_ms: float) -> None:
         self._of(pc).verified = {"lastVerifiedAt": self._runtime.now(), "roundTripMs": round_trip_ms}
@@ -86,6 +97,13 @@ class HealthBook:
 
     def _of(self, pc: Identity) -> _Health:
         return self._entries.setdefault(pc.id, _Health())
+
+    def _log_once(self, pc: Identity, news: str) -> None:
+        """A PC that stays away, or is let in and dropped at every dial, does not fill the log."""
+        logged = self._of(pc).logged
+        if news not in logged and len(logged) < _LINES_PER_OUTAGE:
+            logged.append(news)
+            log.emit(LogLevel.info if news == _CONNECTED else LogLevel.warn, "{pc}: {news}", pc=pc.name, news=news)
 
     def _note_time(self, pc: Identity) -> None:
         self._of(pc).last_connected_at = self._runtime.now()

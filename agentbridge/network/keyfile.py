@@ -1,5 +1,6 @@
 """keys.json: this PC's identity, its invitations and its pairings, in a form that a Node broker reads too."""
 
+import hashlib
 import json
 import uuid
 from typing import Annotated, Self
@@ -13,9 +14,10 @@ from agentbridge.system.files import make_private_folder, replace_file, require_
 from agentbridge.wire.addresses import Address
 from agentbridge.wire.codes import new_key
 from agentbridge.wire.records import Identity
-from agentbridge.wire.schema import Document, Hex64, Items, Name, Port, Text, Uuid, structure, unstructure
+from agentbridge.wire.schema import Document, Hex64, Items, Name, Port, Text, Token, Uuid, structure, unstructure
 
 FORMAT = 1
+MOST_SPENT = 64
 
 
 @attrs.frozen
@@ -30,6 +32,23 @@ class Invitation:
     expires_at: int
     short_key: Hex64 | None = attrs.field(default=None, repr=False)
 
+    @property
+    def id(self) -> str:
+        """A name for it that may be shown."""
+        return hashlib.sha256(f"invitation {self.key}".encode()).hexdigest()[:12]
+
+    @property
+    def secrets(self) -> list[str]:
+        return [self.key, self.short_key] if self.short_key else [self.key]
+
+
+@attrs.frozen
+class Spent:
+    """A key that has stopped working: expired, used, withdrawn, renamed or unlinked."""
+
+    digest: Hex64
+    cause: Token
+
 
 @attrs.frozen
 class Pairing(Identity):
@@ -37,12 +56,14 @@ class Pairing(Identity):
     # On the side that dials.
     host: Annotated[str, Text(1, 255)] | None = None
     port: Port | None = None
-    # Set once `key` is one that no code ever showed.
+    # True once `key` is one that no code ever showed. False while we replace the key of a Node broker's pairing.
     rotated: bool | None = None
     # At the acceptor: the key that replaces `key` as soon as a handshake uses it.
     pending_key: Hex64 | None = attrs.field(default=None, repr=False)
     # At the initiator, until the new key has worked: which code it came from, so that the code can be retried.
     code_digest: Hex64 | None = None
+    # At the acceptor: the id of the code that began it.
+    invitation: Token | None = None
 
     @property
     def address(self) -> Address | None:
@@ -60,6 +81,9 @@ class Keys:
     pairs: Annotated[list[Pairing], Items(0, limits.PAIRINGS)] = attrs.Factory(list)
     # The name that the pairings know this PC by.
     pinned_name: Name | None = None
+    spent: Annotated[list[Spent], Items(0, MOST_SPENT)] = attrs.Factory(list)
+    # The PCs that have unlinked this one, until the person has done so too or paired them again.
+    unlinked_by: Annotated[list[Identity], Items(0, limits.PAIRINGS)] = attrs.Factory(list)
     agentbridge_format: int = FORMAT
 
 

@@ -14,7 +14,12 @@ from agentbridge.wire.codes import digest_of
 _binding = Binding()
 _ffi: Any = _binding.ffi
 _lib: Any = _binding.lib
-_NEEDED = ("SSL_CTX_set_psk_server_callback", "SSL_CTX_set_psk_client_callback", "SSL_session_reused")
+_NEEDED = (
+    "SSL_CTX_set_psk_server_callback",
+    "SSL_CTX_set_psk_client_callback",
+    "SSL_session_reused",
+    "SSL_get_client_random",
+)
 _NEEDED_OF_CONNECTION = ("_ssl", "_from_ssl", "_raise_ssl_error")
 
 # Shared by all connections, since they run on one thread and are done with its content before they return.
@@ -39,6 +44,8 @@ class TlsSession:
         context.set_app_data(callback)
         self.tls = SSL.Connection(context)
         self._offered: list[str] = []
+        # At the acceptor: the identity that the other end gave, once it has.
+        self.asked_for: list[str] = []
 
     @classmethod
     def initiator(cls, key: str) -> "TlsSession":
@@ -60,17 +67,19 @@ class TlsSession:
     @classmethod
     def acceptor(cls, find_key: Callable[[str], str | None]) -> "TlsSession":
         offered: list[str] = []
+        asked_for: list[str] = []
 
         def look_up(_ssl: Any, identity: Any, psk: Any, _room: int) -> int:
+            asked_for[:] = [_ffi.string(identity).decode("latin-1")]
             # A stranger gets a random key, so that an unknown identity looks like a wrong key.
-            offered[:] = [find_key(_ffi.string(identity).decode("latin-1")) or secrets.token_hex(32)]
+            offered[:] = [find_key(asked_for[0]) or secrets.token_hex(32)]
             return _fill(psk, bytes.fromhex(offered[0]))
 
         context = _new_context()
         callback = _ffi.callback("unsigned int(SSL*, char*, unsigned char*, unsigned int)", look_up)
         _lib.SSL_CTX_set_psk_server_callback(context._context, callback)
         session = cls(context, callback)
-        session._offered = offered
+        session._offered, session.asked_for = offered, asked_for
         session.tls.set_accept_state()
         return session
 
@@ -92,6 +101,12 @@ class TlsSession:
         """What is ready for the socket, in parts that are each valid until the next."""
         while (count := _lib.BIO_read(self.tls._from_ssl, _ciphertext, _CIPHERTEXT_BYTES)) > 0:
             yield memoryview(_ffi.buffer(_ciphertext, count))
+
+    def client_random(self) -> bytes:
+        """Alike at the two ends of one connection. pyOpenSSL withholds it until the handshake has got far."""
+        buffer = _ffi.new("unsigned char[]", 32)
+        _lib.SSL_get_client_random(self.tls._ssl, buffer, len(buffer))
+        return bytes(buffer)
 
     def proven_key(self) -> str | None:
         """Once the handshake has finished: the key that both ends hold, unless it finished some other way."""

@@ -15,14 +15,18 @@ from agentbridge.network.acceptor import Acceptor
 from agentbridge.network.dialler import Dialler
 from agentbridge.network.discovery import Discovery
 from agentbridge.network.health import HealthBook
-from agentbridge.network.keyfile import Pairing
+from agentbridge.network.keyfile import Invitation, Pairing
 from agentbridge.network.keyring import Keyring
 from agentbridge.network.link import Link
 from agentbridge.network.listener import AddressMissing, Listener, covers
+from agentbridge.network.refused import Refused
+from agentbridge.network.sightings import Sightings
 from agentbridge.network.switchboard import Switchboard
-from agentbridge.runtime import Runtime
+from agentbridge.runtime import Runtime, spawn
 from agentbridge.wire.addresses import Address, read_address
 from agentbridge.wire.codes import is_same_code, read_code
+from agentbridge.wire.framing import Frame
+from agentbridge.wire.records import UNLINK, Identity
 from agentbridge.wire.schema import Document, unstructure
 
 log = Logger()
@@ -38,7 +42,12 @@ class NetworkService:
         self.switchboard = Switchboard(runtime, self._health)
         self.on_unlinked: list[Callable[[Pairing], object]] = []
         self._runtime = runtime
-        self._listener = Listener(runtime.reactor, Acceptor(self.keyring, self.switchboard, self._health))
+        self._refused = Refused(runtime)
+        self._sightings = Sightings(self.keyring, runtime.clock)
+        acceptor = Acceptor(self.keyring, self.switchboard, self._health, self._refused)
+        self._listener = Listener(runtime.reactor, acceptor)
+        self.switchboard.features.append(UNLINK)
+        self.switchboard.handlers["agentbridge-unlinked"] = self._on_unlinked_there
         # These exist while networking runs.
         self._dialler: Dialler | None = None
         self._discovery: Discovery | None = None
@@ -64,7 +73,10 @@ class NetworkService:
             if not self.keyring.holds(id, link.key):
                 link.close("its key was removed")
         if self._dialler and settings.discovery:
-            self._discovery = Discovery(self._runtime, self.keyring.own, lambda: self._listener.address)
+            self._discovery = Discovery(
+                self._runtime, self.keyring.own, lambda: self._listener.address, self._keys_of_absent_callers
+            )
+            self._discovery.on_heard.append(self._sightings.hear)
             self._discovery.start()
 
     async def try_out(self, new: NetworkSettings) -> None:
@@ -88,6 +100,7 @@ class NetworkService:
     async def close(self) -> None:
         await self._stop_discovery()
         await self._stop("the broker stopped")
+        await self.keyring.flush()
         await self._health.flush()
 
     def status(self) -> Document:
@@ -95,7 +108,12 @@ class NetworkService:
             "enabled": self._listener.address is not None,
             "config": unstructure(self.settings),
             "discovered": self._discovery.discovered() if self._discovery else [],
-            "paired": [self._describe(pairing) for pairing in self.keyring.pairings],
+            "paired": [
+                *map(self._describe, self.keyring.pairings),
+                *map(self._describe_former, self.keyring.unlinked_by),
+            ],
+            "invitations": [_describe_invitation(each) for each in self.keyring.invitations()],
+            "refused": self._refused.recent(),
         }
         if self._dialler:
             status["identity"] = unstructure(self.keyring.own)
@@ -116,13 +134,24 @@ class NetworkService:
         link = self.switchboard.links.get(pairing.id)
         if link is None:
             why = self._health.describe(pairing, False).get("lastError", "Check that its broker is running.")
-            raise BridgeError(f"{pairing.name} is not connected. {why}")
+            raise BridgeError(f"{pairing.name} is not connected. {self.remedy(pairing) or why}")
         return link
+
+    def remedy(self, pairing: Pairing) -> str | None:
+        """What to do about a PC that is not connected, if discovery has heard it elsewhere."""
+        address = self._heard_elsewhere(pairing)
+        return advice.heard_elsewhere(pairing.name, address) if address else None
 
     async def invite(self) -> Document:
         if self._listener.address is None:
             raise BridgeError(self.problem or advice.OFF)
         return await self.keyring.invite()
+
+    async def revoke(self, id: str | None) -> int:
+        count, begun = await self.keyring.revoke(id)
+        for pairing in begun:
+            self._end(pairing)
+        return count
 
     async def link(self, address: str, code: str) -> Document:
         if is_same_code(address, code):
@@ -140,12 +169,17 @@ class NetworkService:
         return unstructure(await self._require_running().relink(pairing.id, read_address(address)))
 
     async def unlink(self, pc: str) -> None:
+        if former := self.keyring.former(pc):
+            await self.keyring.remove(former.id)
+            self._health.forget(former)
+            return
         pairing = self.pairing(pc)
         await self.keyring.remove(pairing.id)
-        self.switchboard.drop(pairing.id, "it was unlinked")
+        link = self.switchboard.links.get(pairing.id)
+        if link and link.speaks(UNLINK):
+            self.switchboard.part(link, {"type": "agentbridge-unlinked"}, "it was unlinked")
+        self._end(pairing)
         self._health.forget(pairing)
-        for notify in self.on_unlinked:
-            notify(pairing)
 
     async def verify(self, pc: str) -> tuple[Link, float]:
         link = self.link_to(self.pairing(pc))
@@ -159,6 +193,29 @@ class NetworkService:
         round_trip_ms = round((time.perf_counter() - started) * 1000, 2)
         self._health.verified(link.pc, round_trip_ms)
         return link, round_trip_ms
+
+    def _on_unlinked_there(self, link: Link, _frame: Frame) -> None:
+        async def remove(pairing: Pairing) -> None:
+            await self.keyring.note_unlinked_by(pairing)
+            self._end(pairing)
+
+        link.close("the other PC unlinked this one")
+        if pairing := self.keyring.pairing(link.pc.id):
+            spawn(remove(pairing))
+
+    def _end(self, pairing: Pairing) -> None:
+        self.switchboard.drop(pairing.id, "it was unlinked")
+        self._sightings.forget(pairing.id)
+        for notify in self.on_unlinked:
+            notify(pairing)
+
+    def _heard_elsewhere(self, pairing: Pairing) -> Address | None:
+        return None if pairing.id in self.switchboard.links else self._sightings.likeliest(pairing)
+
+    def _keys_of_absent_callers(self) -> list[str]:
+        """A key that has been replaced shows that its PC has one of our brokers."""
+        callers = [each for each in self.keyring.pairings if each.rotated and not each.address]
+        return [each.key for each in callers if each.id not in self.switchboard.links]
 
     def _must_restart(self, new: NetworkSettings) -> bool:
         old = self.settings
@@ -183,7 +240,11 @@ class NetworkService:
         except BridgeError as error:
             self.problem = str(error)
         self.switchboard.tick()
-        self._require_running().redial()
+        self.keyring.drop_expired()
+        dialler = self._require_running()
+        dialler.redial()
+        if self.settings.follow_moves:
+            dialler.follow(self._sightings.take_turn)
 
     def _listen(self) -> None:
         """An address that is missing stops nothing else, since a VPN often comes up after the broker."""
@@ -220,5 +281,19 @@ class NetworkService:
         health = self._health.describe(pairing, pairing.id in self.switchboard.links)
         if pairing.pending_key:
             health.setdefault("lastError", advice.left_unfinished(pairing.name))
-        address = {"address": str(pairing.address)} if pairing.address else {}
-        return {**unstructure(pairing.identity), **health, **address}
+        extras = {
+            "address": pairing.address,
+            "heardAt": self._heard_elsewhere(pairing),
+            "remedy": self.remedy(pairing),
+            "invitation": None if pairing.unfinished else pairing.invitation,
+        }
+        return {**unstructure(pairing.identity), **health, **{key: str(each) for key, each in extras.items() if each}}
+
+    def _describe_former(self, pc: Identity) -> Document:
+        health = self._health.describe(pc, connected=False)
+        return {**unstructure(pc), **health, "unlinked": True, "lastError": advice.unlinked_by(pc.name)}
+
+
+def _describe_invitation(invitation: Invitation) -> Document:
+    made = invitation.expires_at - limits.INVITATION_SECONDS * 1000
+    return {"id": invitation.id, "createdAt": made, "expiresAt": invitation.expires_at}

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred, DeferredList
 
+from agentbridge import limits
 from agentbridge.errors import BridgeError, NoAnswer, Refusal
 from agentbridge.network.health import HealthBook
 from agentbridge.network.link import Handler, Link
@@ -35,6 +36,8 @@ class Switchboard:
         self._runtime = runtime
         self._health = health
         self._connections: set[Link] = set()
+        # Closed, but for the transport that still carries a farewell.
+        self._parting: dict[Link, Any] = {}
 
     def answer(self, record_type: str, kind: type[R], answer: Callable[[Link, R], Awaitable[Document]]) -> None:
         """Register for a request that takes a `result`. Only the text of a `Refusal` crosses the link."""
@@ -74,14 +77,38 @@ class Switchboard:
         if link := self.links.get(id):
             link.close(reason)
 
+    def part(self, link: Link, farewell: Document, reason: str) -> None:
+        """Drop `link` now, and give the other PC a few seconds to read `farewell` and hang up."""
+        link.send(farewell)
+        if link.ended:
+            return
+        self._parting[link] = transport = link.detach()
+        timer = self._runtime.clock.callLater(limits.RESULT_SECONDS, transport.abortConnection)
+
+        def gone(_: None) -> None:
+            del self._parting[link]
+            if timer.active():
+                timer.cancel()
+
+        link.disconnected.addCallback(gone)
+        link.close(reason)
+
+    def is_own_dial(self, incoming: Link) -> bool:
+        """Whether this broker is at both ends, whatever names, addresses or forwarding lie between."""
+        return any(incoming.is_other_end_of(link) for link in self._connections if link.key is None)
+
     async def drop_all(self, reason: str) -> None:
         connected = [link.disconnected for link in self._connections if link.transport is not None]
+        for link, transport in self._parting.items():
+            connected.append(link.disconnected)
+            transport.abortConnection()
         for link in list(self._connections):
             link.close(reason)
         await DeferredList(connected)
 
     def tick(self) -> None:
         for link in list(self.links.values()):
+            self._health.still_connected(link.pc)
             link.tick()
 
     def _went_up(self, link: Link) -> None:

@@ -4,6 +4,7 @@ Twisted's own TLS wrapper moves 16 KiB a call and copies it several times, which
 """
 
 import contextlib
+import re
 import socket
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -25,6 +26,9 @@ _BULK_READ_BYTES = 512 * limits.KIB
 _GATHERED_BYTES = 64 * limits.KIB
 # Mail waits behind whatever the kernel has taken and not sent, so it is given little.
 _KERNEL_BACKLOG_BYTES = 512 * limits.KIB
+# This follows the alert that ends a handshake, where TLS reads no further. Nothing protects it, so it only ever
+# chooses the wording of an error.
+_EXPLANATION = re.compile(rb"agentbridge-rejected:([a-z]{1,16})\n\Z")
 
 
 @implementer(IPullProducer)
@@ -38,6 +42,10 @@ class SecureProtocol(Protocol):
         self.ended: str | None = None
         # Whether the other end broke off the handshake, as it does when it lacks the key.
         self.rejected = False
+        # Its word for why, if it gave one.
+        self.rejected_as: str | None = None
+        # At the acceptor: our word for why the key with this digest does not work, if it may be told.
+        self.explain_rejection: Callable[[str], str | None] = lambda _: None
         self.congested = False
         # Those who hold back while `congested`. Each is called when that may have changed.
         self.writers: list[Callable[[], object]] = []
@@ -108,6 +116,19 @@ class SecureProtocol(Protocol):
         self.closed(reason)
         self.wake_writers()
 
+    def detach(self) -> Any:
+        """Give up the transport with all that was written still to go, so that `close` leaves it open."""
+        while self._unsent:
+            self._encrypt_unsent()
+        transport, self.transport = self.transport, None
+        transport.unregisterProducer()
+        # What arrives is dropped. Left unread, it would reset the connection and lose what is on its way out.
+        transport.resumeProducing()
+        return transport
+
+    def is_other_end_of(self, other: "SecureProtocol") -> bool:
+        return other is not self and other._session.client_random() == self._session.client_random()
+
     def connectionMade(self) -> None:
         if self.ended:
             self.transport.abortConnection()
@@ -129,6 +150,8 @@ class SecureProtocol(Protocol):
         self.transport.bufferSize = _BULK_READ_BYTES if self.key and len(data) >= _READ_BYTES else _READ_BYTES
         self._tls.bio_write(data)
         if self.key is None:
+            if explanation := _EXPLANATION.search(data[-64:]):
+                self.rejected_as = explanation[1].decode()
             self._shake_hands()
         while self.key is not None and not self.ended:
             try:
@@ -167,6 +190,8 @@ class SecureProtocol(Protocol):
             return
         except SSL.Error as error:
             self._flush()
+            if self._session.asked_for and (word := self.explain_rejection(self._session.asked_for[0])):
+                self.transport.write(f"agentbridge-rejected:{word}\n".encode())
             self.rejected = "alert" in str(error) and "protocol version" not in str(error)
             self.close("the TLS handshake failed", flush=True)
             return

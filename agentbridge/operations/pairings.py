@@ -24,11 +24,12 @@ class PairingOperations:
 
     @operation
     async def network(self) -> Document:
-        """`{enabled, config, wake, identity?, port?, error?, discovered, paired, addresses}`.
+        """`{enabled, config, wake, identity?, port?, error?, discovered, paired, invitations, refused, addresses}`.
 
         `enabled` means listening. With an `identity` but no `port`, this PC dials while it waits for its address.
         A paired PC is `{id, name, fingerprint, connected, address?, health?, lastConnectedAt?, lastError?,
-        duplicate?}`, with an `address` on the side that dials.
+        duplicate?, heardAt?, remedy?, invitation?, unlinked?}`, with an `address` on the side that dials. One that
+        has `unlinked` this PC is listed until `unlink` is called for it here too.
         """
         addresses = await self._runtime.in_thread(lan_addresses)
         status = {**self._network.status(), "addresses": addresses, "wake": unstructure(self._settings.config.wake)}
@@ -71,8 +72,13 @@ class PairingOperations:
 
     @operation
     async def pair(self) -> Document:
-        """`{code, shortCode, expiresAt}`: the only answer that ever holds a secret of the link."""
+        """`{id, code, shortCode, expiresAt}`: the only answer that ever holds a secret of the link."""
         return await self._network.invite()
+
+    @operation
+    async def revoke(self, id: str | None = None) -> Document:
+        """End the unused code with that id, or all of them."""
+        return {"revoked": await self._network.revoke(id and id.strip().lower())}
 
     @operation
     async def link(self, address: str, code: str) -> Document:

@@ -13,6 +13,8 @@ RECIPIENT_RECEIPTS = "recipient-receipts-v1"
 ADMISSION = "agentbridge-admission-v1"
 MAIL = "agentbridge-mail-v1"
 BULK = "agentbridge-bulk-v1"
+# The feature of saying `agentbridge-unlinked`, as the last record of a link.
+UNLINK = "unlink"
 
 # The kinds of agent that every broker knows, and so the only ones that we advertise.
 Agent = Literal["claude", "codex", "opencode", "other"]

@@ -78,7 +78,7 @@ class LifeOfAPairingTests(CommandCase):
 
         for paste in (self.paste_on_a_terminal, self.paste_into_a_pipe):
             self.assertEqual(laptop.json("unlink", "desk"), {"removed": True})
-            desk.call("unlink", pc="laptop")
+            eventually(lambda: "laptop has unlinked this PC" in self.output_of(desk, "network"))
             paste(laptop, address, textwrap.wrap(desk.call("pair")["code"], 80, break_on_hyphens=False))
             self.assertTrue(laptop.call("network")["paired"][0]["connected"])
 
@@ -106,15 +106,23 @@ class MistakeTests(PairedCase):
 
     def test_code_and_address_may_be_swapped(self):
         groups = self.desk.call("pair")["shortCode"].split("-")
-        # This PC knows no such code, and can say so only if it was dialled.
+        # It can tell that the address is its own only by dialling it.
         address = f"127.0.0.1:{self.laptop.port}"
         for words in (["link", *groups, address], ["pair", address, *groups]):
-            self.assertIn("wrong, expired", self.failure_of(self.laptop, *words)["error"])
+            self.assertIn("is this PC", self.failure_of(self.laptop, *words)["error"])
 
     def test_the_whole_line_that_shows_a_code_may_be_pasted(self):
         line = self.output_of(self.desk, "pair").splitlines()[0]
         failure = self.failure_of(self.laptop, "link", f"127.0.0.1:{self.laptop.port}", input=line)
-        self.assertIn("wrong, expired", failure["error"])
+        self.assertIn("is this PC", failure["error"])
+
+    def test_a_code_that_got_out_is_listed_and_revoked(self):
+        invitation = self.desk.call("pair")
+        shown = self.output_of(self.desk, "network")
+        self.assertIn(invitation["id"], shown)
+        self.assertNotIn(invitation["shortCode"], shown)
+        self.assertGreaterEqual(self.desk.json("pair", "--revoke")["revoked"], 1)
+        self.assertEqual(self.desk.call("network")["invitations"], [])
 
     def test_an_unknown_pc(self):
         self.assertIn("nowhere", self.failure_of(self.laptop, "verify", "nowhere")["error"])

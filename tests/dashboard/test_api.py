@@ -15,7 +15,9 @@ class NetworkTests(DashboardCase):
         desk = await self.pc("desk", enabled=False, maxTransferBytes=5)
         visitor = self.visit(desk)
         before = await visitor.get("/api/network")
-        self.assertEqual(set(before), {"enabled", "config", "discovered", "paired", "addresses", "wake"})
+        self.assertEqual(
+            set(before), {"enabled", "config", "discovered", "paired", "addresses", "wake", "invitations", "refused"}
+        )
         await self.assert_error(visitor.request("POST", "/api/network/pair"), 409, "Networking is off")
 
         after = await visitor.post("/api/network/configure", confirm=True, enabled=True)

@@ -37,6 +37,7 @@ class ConnectTests(SynchronousTestCase):
         here.answer("Number or address")
         here.answer("Announce this PC")
         there.answer("Look for PCs")
+        there.answer("find it again")
         there.answer("Save them")
         there.expect("Looking for other PCs")
         here.answer("Save them")
@@ -50,6 +51,7 @@ class ConnectTests(SynchronousTestCase):
         there.expect("has a typo")
         there.answer("Code from", new_short_code())
         there.expect("wrong, expired or already used")
+        here.expect("Turned away 10.1.0.2. A PC tried a code or key that this PC does not know")
         self.assertEqual(paired_names(desk) + paired_names(laptop), [])
         there.answer("Number or address", "Desk")
         there.answer("Code from", f" {code.lower().replace('-', ' ')} ")
@@ -65,7 +67,8 @@ class ConnectTests(SynchronousTestCase):
         self.assertIn("agent-bridge send desk/console", there.screen)
         self.assertTrue((desk.account / ".config/systemd/user/agent-bridge.service").exists())
         self.assertFalse((laptop.account / ".config").exists())
-        self.assertEqual(laptop.call("network")["config"]["bind"], "127.0.0.1")
+        settings = laptop.call("network")["config"]
+        self.assertEqual((settings["bind"], settings["followMoves"]), ("127.0.0.1", True))
         self.assertEqual(laptop.call("send", to="desk/console", body="hello")["state"], "delivered")
 
     def test_leaving_at_any_question_saves_nothing_and_yes_leaves_the_firewall_alone(self):

@@ -31,11 +31,13 @@ class SuggestedBindTests(SynchronousTestCase):
 
 
 class LateClient(Client):
-    """Every code has run out by the time that it is shown."""
+    """Every code has ended by the time that it is shown."""
 
     def call(self, operation, /, **arguments):
         answer = super().call(operation, **arguments)
-        return {**answer, "expiresAt": 0} if operation == "pair" else answer
+        if operation == "pair":
+            super().call("revoke")
+        return answer
 
 
 class WaitingTests(SynchronousTestCase):

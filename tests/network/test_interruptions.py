@@ -1,5 +1,6 @@
 """A first pairing is broken off at each of its steps, and must still end well without an unlink."""
 
+import json
 from collections import Counter
 
 from agentbridge.errors import BridgeError
@@ -116,7 +117,7 @@ class InterruptionTests(BrokerCase):
         wire = await other.connect(self.desk, codes.read_code(self.invitation["shortCode"]).key)
         wire.send(other.hello())
         await wire.hung_up()
-        self.assertEqual(wire.got("agentbridge-admission"), [{"type": "agentbridge-admission", "refusal": "identity"}])
+        self.assertEqual(wire.got("agentbridge-admission"), [{"type": "agentbridge-admission", "refusal": "used"}])
 
     async def test_the_code_does_not_become_the_key_for_one_who_declines_to_replace_it(self):
         await self.interrupt("shortCode", ("laptop", "saving", 1))
@@ -125,6 +126,46 @@ class InterruptionTests(BrokerCase):
         wire.send(impostor.hello(**(await self.laptop.network())["identity"]))
         with self.assertRaises(ConnectionError):
             await wire.sync()
+
+    async def test_the_code_still_ends_after_ten_minutes(self):
+        await self.interrupt("shortCode", ("laptop", "saving", 1))
+        self.clock.advance(601)
+        for kind in ("code", "shortCode"):
+            await self.refused(self.laptop.link(self.desk.address, self.invitation[kind]), "has expired")
+        key = codes.read_code(self.invitation["shortCode"]).key
+        await self.until(lambda: key not in self.desk.home.keys.read_text(), step=2)
+        await self.laptop.link_to(self.desk)
+        await self.assert_finished()
+
+    async def test_a_pc_that_got_its_key_in_time_finishes_later(self):
+        await self.interrupt("code", ("desk", "hello", 2))
+        await self.laptop.stop()
+        self.clock.advance(3600)
+        await self.laptop.start()
+        await self.recover("code")
+
+    async def assert_withdrawn(self):
+        await self.refused(self.laptop.link(self.desk.address, self.invitation["code"]), "was revoked")
+        self.assertEqual((self.desk.keys()["pairs"], self.desk.keys()["invitations"]), ([], []))
+
+    async def test_revoking_the_code_ends_the_pairing_that_it_began(self):
+        await self.interrupt("code", ("laptop", "saving", 1))
+        await self.desk.revoke()
+        await self.assert_withdrawn()
+
+    async def test_unlinking_ends_the_code_too(self):
+        await self.interrupt("code", ("laptop", "saving", 1))
+        await self.desk.unlink("laptop")
+        await self.assert_withdrawn()
+
+    async def test_a_code_of_unknown_age_has_ended(self):
+        """Format 1 first kept the code as the pairing's key, with no word of when it was made."""
+        await self.interrupt("code", ("laptop", "saving", 1))
+        keys = {**self.desk.keys(), "invitations": []}
+        del keys["pairs"][0]["invitation"]
+        self.desk.home.keys.write_text(json.dumps(keys))
+        await self.desk.restart()
+        await self.refused(self.laptop.link(self.desk.address, self.invitation["code"]), "does not know that code")
 
 
 def _test_at(kind, step):

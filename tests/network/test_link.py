@@ -1,6 +1,7 @@
 """One link's life: the hello, what ends it, its limits, and noticing that it has died."""
 
 import shutil
+from unittest.mock import ANY
 
 from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
 from twisted.internet.protocol import Protocol
@@ -34,7 +35,7 @@ class HelloTests(LinkCase):
         self.assertLessEqual(len(hello["capabilities"]), 8)
         self.assertEqual([record["type"] for record in wire.records], ["hello", "result"])
         pinned = {"id": self.node.id, "name": "node", "fingerprint": self.node.identity.fingerprint}
-        self.assertEqual(self.desk.keys()["pairs"], [{**pinned, "key": self.node.key}])
+        self.assertEqual(self.desk.keys()["pairs"], [{**pinned, "key": self.node.key, "invitation": ANY}])
 
     async def identity(self):
         return (await self.desk.network())["identity"]
@@ -255,15 +256,6 @@ class TwoBrokerTests(BrokerCase):
         await copy.stop()
         self.clock.advance(31)
         self.assertEqual({"duplicate", "lastError"} & set(await desk.pairing("laptop")), set())
-
-    async def test_unlink_cuts_the_link_and_revokes_the_key(self):
-        desk, laptop = await self.paired()
-        key = desk.keys()["pairs"][0]["key"]
-        self.assertEqual(await desk.unlink("laptop"), {"removed": True})
-        await self.parted(desk, laptop)
-        await self.last_error(laptop, "desk", "does not know the key")
-        self.assertNotIn(key, desk.home.keys.read_text())
-        await self.refused(desk.unlink("laptop"), "No paired PC is called 'laptop'")
 
     async def test_unlink_turns_away_a_connection_that_had_already_shaken_hands(self):
         desk, node = await self.pc("desk"), Stranger(self)

@@ -2,7 +2,8 @@
 
 import socket
 
-from agentbridge.errors import NotFound
+from agentbridge.errors import BridgeError, NotFound
+from tests.network.logged import watch_log
 from tests.support.brokers import BrokerCase, later
 from tests.support.means import require
 from tests.support.namespaces import Lan
@@ -36,6 +37,32 @@ class RedialTests(BrokerCase):
         await self.reconnected(laptop, desk)
         status = await laptop.pairing("desk")
         self.assertEqual((status["lastConnectedAt"], status.get("lastError")), (self.runtime.now(), None))
+
+    async def test_an_outage_is_logged_once_however_long_it_lasts(self):
+        desk, laptop = await self.paired()
+        await desk.stop()
+        await self.last_error(laptop, "desk", "Nothing is listening")
+        lines = watch_log(self)
+        for _ in range(10):
+            self.clock.advance(2)
+            await self.until(lambda: laptop.idle)
+        self.assertEqual(lines, [])
+        await desk.start()
+        await self.reconnected(laptop, desk)
+        self.clock.advance(2)
+        self.assertEqual(lines.count("desk: Connected."), 1)
+
+    async def test_a_link_that_drops_at_once_each_time_is_logged_once(self):
+        desk, node = await self.pc("desk"), Stranger(self)
+        await node.take_code(desk)
+        lines = watch_log(self)
+        for _ in range(5):
+            (await node.dial(desk)).hang_up()
+            await self.until(lambda: desk.idle)
+            self.clock.advance(2)
+        await node.dial(desk)
+        self.clock.advance(2)
+        self.assertEqual([line[:11] for line in lines if "node" in line], ["node: Conne", "node: The l", "node: Conne"])
 
     async def test_stopping_does_not_wait_for_a_dial(self):
         desk, laptop, proxy = await self.paired_through_proxy()
@@ -90,6 +117,10 @@ class AddressTests(BrokerCase):
         laptop = BrokerProcess(self, "laptop", prefix=here.prefix).start()
         for host in (there, here):
             eventually(lambda host=host: "fe80::" in host.ip("address show dev eth0 -tentative"))
+        for address in ("fe80::2", "fe80::2%absent"):
+            self.assertIn("percent sign", str(self.assertRaises(BridgeError, laptop.link_to, desk, address)))
+        here.ip("address add 10.1.0.2/24 dev eth0")
+        self.assertIn("is this PC", str(self.assertRaises(BridgeError, laptop.link_to, desk, "10.1.0.2")))
         self.assertEqual(laptop.link_to(desk, f"[fe80::2%eth0]:{desk.port}")["name"], "desk")
 
 

@@ -63,7 +63,7 @@ class PairingTests(BrokerCase):
         await early.link(desk.address, first["shortCode"])
         self.clock.advance(1.01)
         for kind in ("code", "shortCode"):
-            await self.refused(late.link(desk.address, second[kind]), "wrong, expired or already used")
+            await self.refused(late.link(desk.address, second[kind]), "has expired")
 
     async def test_a_code_that_expires_before_the_hello_is_refused(self):
         desk, node = await self.pc("desk"), Stranger(self)
@@ -185,6 +185,28 @@ class FailedLinkTests(BrokerCase):
     async def test_wrong_code(self):
         await self.fails(self.laptop.link(self.desk.address, codes.new_short_code()), "wrong, expired or already used")
 
+    async def test_a_dead_code_is_told_why_even_after_a_restart(self):
+        revoked, first = await self.desk.pair(), await self.pc("first")
+        await self.desk.revoke(revoked["id"])
+        await first.link(self.desk.address, self.code)
+        await self.desk.restart()
+        for kind in ("code", "shortCode"):
+            await self.fails(self.laptop.link(self.desk.address, self.invitation[kind]), "has already been used")
+            await self.fails(self.laptop.link(self.desk.address, revoked[kind]), "was revoked")
+
+    async def test_a_good_code_at_the_wrong_pc_makes_the_address_a_suspect(self):
+        other = await self.pc("other")
+        await self.fails(self.laptop.link(other.address, self.code), other.address, "it is not desk")
+        await self.fails(self.laptop.link(other.address, self.invitation["shortCode"]), "not the PC that made")
+        await self.laptop.link_to(other)
+        await self.refused(self.laptop.link(other.address, self.code), "is other, but the code is from desk")
+
+    async def test_a_good_code_at_this_pc_by_any_road(self):
+        for address in (self.laptop.address, f"localhost:{self.laptop.port}", Proxy(self, self.laptop.port).address):
+            for kind in ("code", "shortCode"):
+                await self.fails(self.laptop.link(address, self.invitation[kind]), f"{address} is this PC")
+        self.assertEqual((await self.laptop.network())["refused"], [])
+
     async def test_a_typo_is_caught_before_dialling(self):
         proxy = Proxy(self, self.desk.port)
         code = self.invitation["shortCode"]
@@ -202,7 +224,8 @@ class FailedLinkTests(BrokerCase):
     async def test_own_code(self):
         own = await self.laptop.pair()
         await self.fails(self.laptop.link(self.desk.address, own["code"]), "this PC's own")
-        await self.fails(self.laptop.link(self.laptop.address, own["shortCode"]), "this PC's own")
+        for pc in (self.laptop, self.desk):
+            await self.fails(self.laptop.link(pc.address, own["shortCode"]), "this PC's own")
 
     async def test_same_name(self):
         await self.laptop.configure({"name": "desk"})
@@ -223,7 +246,10 @@ class FailedLinkTests(BrokerCase):
     async def test_unlinked_here_but_not_there(self):
         await self.laptop.link_to(self.desk)
         await self.refused(self.laptop.link(self.desk.address, self.code), "desk is already paired")
+        await self.desk.stop()
+        await self.until(lambda: not self.laptop._network.switchboard.links)
         await self.laptop.unlink("desk")
+        await self.desk.start()
         await self.fails(self.laptop.link(self.desk.address, self.code), "`agent-bridge unlink laptop` there")
 
     async def test_the_other_pc_cannot_save(self):

@@ -23,18 +23,17 @@ def invite(cli: Invocation, client: Client, facts: Document) -> Document:
     settings = facts["config"]
     if not ipaddress.ip_address(settings["bind"]).is_loopback:
         review_firewall(cli, facts["port"], settings["discovery"], interface_with(settings["bind"]))
-    known = {pc["id"] for pc in facts["paired"]}
     while True:
         invitation = client.call("pair")
         _show(cli, invitation, facts)
         try:
-            if newcomer := _await_newcomer(client, known, invitation["expiresAt"]):
+            if newcomer := _await_newcomer(cli, client, invitation):
                 return newcomer
         except KeyboardInterrupt:
             left = formats.duration(invitation["expiresAt"] - time.time() * 1000)
-            advice = "`agent-bridge network` shows whether it was used."
+            advice = "`agent-bridge network` shows whether it was used, and `agent-bridge pair --revoke` ends it."
             raise BridgeError(f"Stopped waiting. The code still works for {left}; {advice}") from None
-        if not cli.confirm("The code ran out. Make another?", default=True):
+        if not cli.confirm("The code ran out, or was revoked. Make another?", default=True):
             raise BridgeError("No PC used the code. If one tried, `agent-bridge doctor` may show what stopped it.")
 
 
@@ -54,17 +53,24 @@ def _show(cli: Invocation, invitation: Document, facts: Document) -> None:
     )
 
 
-def _await_newcomer(client: Client, known: set[str], expires_at: float) -> Document | None:
-    """The first connected PC that is not among `known`, or None once the code has run out."""
+def _await_newcomer(cli: Invocation, client: Client, invitation: Document) -> Document | None:
+    """The PC that used the code, or None once the broker has ended it."""
     shown = None
+    told: set[str] = set()
+    began = time.time() * 1000
     try:
         while True:
-            seconds = math.ceil(expires_at / 1000 - time.time())
-            for pc in client.call("network")["paired"]:
-                if pc["id"] not in known and pc["connected"]:
+            facts = client.call("network")
+            for pc in facts["paired"]:
+                if pc.get("invitation") == invitation["id"]:
                     return dict(pc)
-            if seconds <= 0:
+            if all(each["id"] != invitation["id"] for each in facts["invitations"]):
                 return None
+            for each in facts["refused"]:
+                if each["at"] >= began and each["reason"] not in told:
+                    told.add(each["reason"])
+                    cli.warn("", f"Turned away {each['host']}. {each['reason']}")
+            seconds = max(0, math.ceil(invitation["expiresAt"] / 1000 - time.time()))
             # A terminal counts down in place; a log gets one line.
             if shown is None or (seconds != shown and sys.stderr.isatty()):
                 click.echo(f"\rWaiting for the other PC, {seconds // 60:2}:{seconds % 60:02} left ", nl=False, err=True)

@@ -21,17 +21,23 @@ def settle(cli: Invocation, client: Client, *, inviting: bool, yes: bool) -> Doc
     facts = client.call("network")
     current = facts["config"]
     present = [interface for interface in interfaces() if interface.kind != "virtual"]
-    name = current["name"] if facts["paired"] else _ask_name(cli, current["name"])
+    paired = any(not pc.get("unlinked") for pc in facts["paired"])
+    name = current["name"] if paired else _ask_name(cli, current["name"])
     bind = _ask_bind(cli, current["bind"], present) if inviting else current["bind"]
     discovery = current["discovery"]
     if not discovery and _can_discover(present, bind if inviting else EVERY_INTERFACE):
         offer = "Announce this PC's name on the local network" if inviting else "Look for PCs on the local network"
         discovery = cli.confirm(f"{offer}?", default=True)
     wanted = {"enabled": True, "name": name, "bind": bind, "port": current["port"], "discovery": discovery}
-    if facts["enabled"] and wanted.items() <= current.items():
+    if discovery and not inviting and not current["followMoves"]:
+        offer = "If the other PC's address changes, find it again there (it must still prove its key)?"
+        wanted["followMoves"] = cli.confirm(offer, default=True)
+    if "identity" in facts and (facts["enabled"] or not inviting) and wanted.items() <= current.items():
         return facts
     cli.say("", f"Settings for {cli.home.config}:", *_summary(wanted))
-    if not yes and not cli.confirm("Save them?", default=True):
+    if warning := client.call("review_settings", changes=wanted).get("warning"):
+        cli.warn("", f"Warning: {warning}")
+    if not yes and not cli.confirm("Save them?", default=not warning):
         raise BridgeError("Nothing was saved. Run `agent-bridge connect` to start again.")
     return _save(cli, client, wanted)
 
@@ -84,10 +90,11 @@ def _can_discover(present: list[Interface], bind: str) -> bool:
 
 def _summary(settings: Document) -> list[str]:
     reach = " (this PC only; it dials out)" if ipaddress.ip_address(settings["bind"]).is_loopback else ""
+    following = ", and it follows a paired PC that moves" if settings.get("followMoves") else ""
     return [
         f"  Name       {settings['name']}",
         f"  Listen on  {formats.address(settings['bind'], settings['port'])}{reach}",
-        f"  Discovery  {'on' if settings['discovery'] else 'off'}",
+        f"  Discovery  {'on' if settings['discovery'] else 'off'}{following}",
     ]
 
 
