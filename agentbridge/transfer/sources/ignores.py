@@ -1,113 +1,92 @@
-"""Patterns that leave entries out of a transfer, written as in a .gitignore file."""
+"""Asking git which files it does not ignore. All of this blocks."""
 
 import contextlib
+import functools
 import os
-import re
+import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from pathspec import PathSpec
+from agentbridge.errors import BridgeError
+from agentbridge.system.git import Git, GitFailed
+from agentbridge.transfer.faults import Fault, is_passing
 
-from agentbridge import limits
-from agentbridge.errors import InvalidInput
-from agentbridge.system.folders import open_to_read
+# Names, each with what git lists inside it. Of a repository within another, git lists only the name.
+Tree = dict[str, "Tree"]
 
-# pathspec lets a pattern match any folder above a path, so `!conf/` would bring back all that is in conf. Git asks
-# about each entry alone. Ending both pattern and path with a component that no sendable name has gives the same.
-_FOLDER, _FILE, _EITHER = "/\x01d", "/\x01f", "/\x01?"
-
-_CLASSES = {
-    "alnum": "a-zA-Z0-9",
-    "alpha": "a-zA-Z",
-    "digit": "0-9",
-    "lower": "a-z",
-    "upper": "A-Z",
-    "xdigit": "0-9a-fA-F",
-    "blank": " \t",
-    "space": " \t",
-}
+_LIST = ("--literal-pathspecs", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--")
+# A partial clone would fetch a missing .gitignore, through whichever program its settings name.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+_NO_REPOSITORY = "not a git repository (or any"
+# Windows takes a command line of 32,767 characters.
+_NAMES_AT_ONCE = 100
+_SECONDS = 300
 
 
-class Rules(NamedTuple):
-    """Patterns, and how to turn a manifest path into the path that they are about."""
+class GitListing(contextlib.ExitStack[None]):
+    def __init__(self, settings: list[str], *, skip_unreadable: bool) -> None:
+        super().__init__()
+        self._settings = settings
+        self._skip_unreadable = skip_unreadable
 
-    spec: "PathSpec[Any]"
-    dropped: int
-    prefix: str = ""
+    def everything_in(self, folder: str) -> Tree:
+        return _as_tree(self._ask(folder, []))
 
+    def among(self, folder: str, names: list[str]) -> Tree:
+        batches = (names[start : start + _NAMES_AT_ONCE] for start in range(0, len(names), _NAMES_AT_ONCE))
+        return _as_tree(b"".join(self._ask(folder, batch) for batch in batches))
 
-def ignored(layers: list[Rules], path: str, is_folder: bool) -> bool:
-    """The last layer that has a view decides."""
-    for spec, dropped, prefix in reversed(layers):
-        verdict = spec.check_file(f"{prefix}{path[dropped:]}{_FOLDER if is_folder else _FILE}").include
-        if verdict is not None:
-            return bool(verdict)
-    return False
+    def _ask(self, folder: str, names: list[str]) -> bytes:
+        try:
+            try:
+                return self._list(folder, names, {})
+            except GitFailed as failure:
+                if _NO_REPOSITORY not in failure.complaint:
+                    raise
+            return self._list(folder, names, {"GIT_DIR": self._empty_repository, "GIT_WORK_TREE": _top_of(folder)})
+        except BridgeError as error:
+            if error.__cause__ and is_passing(error.__cause__):
+                raise error.__cause__ from None
+            raise Fault("git could not list the files", f"--gitignore cannot be used in {folder}. {error}") from None
 
+    def _list(self, folder: str, names: list[str], repository: dict[str, str]) -> bytes:
+        done = self._git.run(*_LIST, *names, cwd=folder, environment=_OFFLINE | repository, seconds=_SECONDS)
+        for warning in done.stderr.decode(errors="replace").splitlines():
+            # Rules that git could not read would let secrets through.
+            if warning.startswith("warning: unable to access"):
+                raise BridgeError(f"git is {warning.removeprefix('warning: ')}. Put that right, then try again.")
+            if warning.startswith("warning: could not open directory") and not self._skip_unreadable:
+                raise BridgeError(f"git {warning.removeprefix('warning: ')}. Leave it out with --skip-unsafe.")
+        return done.stdout
 
-def exclusions(patterns: list[str], cwd: str, chosen: str, *, by_name: bool) -> Rules:
-    """For the path `chosen` and all in it.
+    @functools.cached_property
+    def _git(self) -> Git:
+        return Git.with_settings(self._settings)
 
-    A pattern that leads from `cwd` to there is a path, as a shell completes it. Any other is about what is inside,
-    and with `by_name` a bare name is about `chosen` too.
-    """
-    top = re.sub(r"[\\*?\[]", r"\\\g<0>", os.path.basename(chosen))
-    lines = []
-    for typed in filter(None, map(str.strip, patterns)):
-        sign, pattern = ("!", typed[1:]) if typed.startswith("!") else ("", typed)
-        pattern = pattern.replace(os.sep, "/")
-        slash = "/" if pattern.endswith("/") else ""
-        as_path = Path(os.path.normpath(os.path.join(cwd, pattern)))
-        if "/" not in pattern.rstrip("/"):
-            lines.append(f"{sign}**/{pattern}" if by_name else f"{sign}/{top}/**/{pattern}")
-        elif as_path.is_relative_to(chosen):
-            lines.append(f"{sign}/{'/'.join([top, *as_path.relative_to(chosen).parts])}{slash}")
-        else:
-            lines.append(f"{sign}/{top}/{pattern.removeprefix('./').lstrip('/')}")
-        if not pattern.strip("/") or not _compile(lines[-1]):
-            raise InvalidInput(f"The exclude pattern {typed!r} is not valid. Write it as in a .gitignore file.")
-    return Rules(PathSpec([compiled for line in lines for compiled in _compile(line)]), 0)
-
-
-def read_gitignore(folder: int | None, name: str) -> "PathSpec[Any]":
-    """Like git, this passes over a file that it cannot read and a line that makes no sense."""
-    lines = []
-
-    def opener(path: str, _flags: int) -> int:
-        return open_to_read((folder, path))
-
-    with contextlib.suppress(OSError), open(name, encoding="utf-8-sig", errors="replace", opener=opener) as file:
-        lines = file.read(limits.MIB).split("\n")
-    return PathSpec([compiled for line in lines if not line.startswith("#") for compiled in _compile(line)])
+    @functools.cached_property
+    def _empty_repository(self) -> str:
+        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="agentbridge-"))
+        self._git.run("init", "--template=", cwd=folder)
+        return os.path.join(folder, ".git")
 
 
-def inherited_gitignores(folder: str) -> list[Rules]:
-    """The rules that reach `folder` from higher up in its repository, outermost first."""
-    path = Path(folder)
-    repository = next((each for each in [path, *path.parents] if os.path.lexists(each / ".git")), None)
-    if repository is None:
-        return []
-    files = [(repository, repository / ".git/info/exclude")]
-    files += [(each, each / ".gitignore") for each in reversed(path.parents) if each.is_relative_to(repository)]
-    layers = []
-    for base, file in files:
-        way_down = "".join(f"{part}/" for part in path.relative_to(base).parts)
-        layers.append(Rules(read_gitignore(None, str(file)), len(path.name) + 1, way_down))
-    return layers
+def _top_of(folder: str) -> str:
+    """Where a repository would be. A .gitignore in the home folder is for dotfiles, and often ignores all else."""
+    top, home = Path(folder), Path(os.path.realpath(os.path.expanduser("~")))
+    for above in top.parents:
+        if not home.is_relative_to(above) and os.path.lexists(above / ".gitignore"):
+            top = above
+    return str(top)
 
 
-def _compile(line: str) -> list[Any]:
-    """The one pattern of a line, or none if it is blank or not valid."""
-    sign, pattern = ("!", line[1:]) if line.startswith("!") else ("", line)
-    pattern = re.sub(r"\[:([a-z]+):\]", lambda match: _CLASSES.get(match[1], match[0]), pattern)
-    stripped = pattern.rstrip(" ")
-    pattern = pattern[: len(stripped) + stripped.endswith("\\")]
-    ending, pattern = _FOLDER if pattern.endswith("/") else _EITHER, pattern.removesuffix("/")
-    if not pattern.strip("/"):
-        return []
-    anchored = f"/{pattern.removeprefix('/')}" if "/" in pattern else f"**/{pattern}"
-    try:
-        whole = f"{sign}{anchored}{'/*' if anchored.endswith('/**') else ''}{ending}"
-        return [each for each in PathSpec.from_lines("gitignore", [whole]).patterns if each.include is not None]
-    except (ValueError, re.error):
-        return []
+def _as_tree(listed: bytes) -> Tree:
+    folders: dict[str, Tree] = {"": {}}
+    for path in os.fsdecode(listed).split("\0")[:-1]:
+        folder, _, name = path.removesuffix("/").rpartition("/")
+        if folder not in folders:
+            folders[folder] = functools.reduce(
+                lambda tree, step: tree.setdefault(step, {}), folder.split("/"), folders[""]
+            )
+        folders[folder].setdefault(name, {})
+    # Asked inside a submodule that is not checked out, git lists the submodule.
+    folders[""].pop(os.curdir, None)
+    return folders[""]

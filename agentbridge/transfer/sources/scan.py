@@ -3,114 +3,141 @@
 import contextlib
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import PurePath
+from typing import NamedTuple
 
 from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.home import Home
-from agentbridge.system.folders import Folders, Place, is_link, listing
-from agentbridge.text import one_line
+from agentbridge.system.folders import Place, is_link, listing
 from agentbridge.transfer.engine.inventory import Inventory
-from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.sources import ignores
-from agentbridge.transfer.sources.ignores import Rules
+from agentbridge.transfer.faults import Fault, is_passing
+from agentbridge.transfer.sources import excludes, layout
+from agentbridge.transfer.sources.excludes import Excludes, Rule
+from agentbridge.transfer.sources.guard import LINK, SECRET, Guard, link_refusal
+from agentbridge.transfer.sources.ignores import GitListing, Tree
+from agentbridge.transfer.sources.omissions import Omissions
 from agentbridge.transfer.sources.selection import Selection
 from agentbridge.wire import refusals
 from agentbridge.wire.manifest import BULK_BOUNDS, alias, name_fault, weight
 from agentbridge.wire.schema import utf16_length
 
-_SKIPPED_LISTED = 200
-# Ours, and those of a Node broker that has lived in the same home.
-_SECRET_NAMES = ("agentbridge.*", "network", "network/keys.json*", "token", "dashboard-key", "*.db", "*.db-*")
-_SECRET = "is one of the broker's own private files"
-_LINK = "is a symbolic link"
+_WAYS_AROUND = "Leave it out with --exclude, or all such entries with --skip-unsafe"
 
 
 def scan(
     selection: Selection, home: Home, most_entries: int, wanted: Callable[[], bool]
 ) -> tuple[Inventory, list[str]]:
-    """Also gives a line for each unsafe entry that was left out. The walk ends early once it is not `wanted`."""
-    walk = _Walk(selection, _secrets(home), most_entries, wanted)
-    for path in selection.paths:
-        walk.add_chosen(path)
-    if not walk.found.manifest.paths:
-        raise Fault("nothing is left to send", "Nothing is left to send: every path was excluded or unsafe.")
-    unlisted = walk.skipped_count - len(walk.skipped)
-    return walk.found, walk.skipped + ([f"and {unlisted:,} more"] if unlisted else [])
+    """Also gives lines that say what was left out. The walk ends early once it is not `wanted`."""
+    with (
+        Guard(selection, home) as guard,
+        GitListing(selection.git_settings, skip_unreadable=selection.skip_unsafe) as git,
+    ):
+        return _Walk(selection, guard, git, most_entries, wanted).run()
 
 
-def _secrets(home: Home) -> set[tuple[int, int]]:
-    """Known by identity, so that another name for one, by a hard link or a mount, gains nothing."""
-    secrets = set()
-    for path in (path for pattern in _SECRET_NAMES for path in home.path.glob(pattern)):
-        with contextlib.suppress(FileNotFoundError):
-            facts = path.stat()
-            secrets.add((facts.st_dev, facts.st_ino))
-    return secrets
+class _Chosen(NamedTuple):
+    facts: os.stat_result
+    rules: list[Rule]
+    # What git lists in it, or None if git is not asked.
+    tree: Tree | None = None
 
 
 class _Walk:
     def __init__(
-        self, selection: Selection, secrets: set[tuple[int, int]], most_entries: int, wanted: Callable[[], bool]
+        self, selection: Selection, guard: Guard, git: GitListing, most_entries: int, wanted: Callable[[], bool]
     ) -> None:
-        self.found = Inventory()
-        self.skipped: list[str] = []
-        self.skipped_count = 0
         self._selection = selection
-        self._secrets = secrets
+        self._guard = guard
+        self._git = git
         self._most_entries = most_entries
         self._wanted = wanted
-        self._tops: dict[str, str] = {}
+        self._excludes = Excludes(selection.exclude)
+        self._found = Inventory()
+        self._left_out = Omissions()
         self._weight = 0
-        # These are about the chosen path that is being walked.
+        # The folder that holds the top-level entry which is being walked.
         self._parent = ""
-        self._excluded: list[Rules] = []
 
-    def add_chosen(self, given: str) -> None:
-        path = os.path.normpath(given)
-        self._parent, name = os.path.split(path)
-        if not name:
-            raise Fault("a whole disk cannot be sent", f"{path} has no name to send it under. Name folders in it.")
-        if self._tops.get(alias(name)) == path:
-            return
-        with Folders() as folders:
-            place, facts = self._reach(folders, given, path)
-            selection, is_folder = self._selection, stat.S_ISDIR(facts.st_mode)
-            # As in `send-files * --exclude build`. A folder that is named alone is wanted, whatever it is called.
-            by_name = len(selection.paths) > 1 or not is_folder
-            if selection.exclude:
-                self._excluded = [ignores.exclusions(selection.exclude, selection.cwd, path, by_name=by_name)]
-            if ignores.ignored(self._excluded, name, is_folder):
-                return
-            if other := self._tops.get(alias(name)):
-                advice = "Send them apart, or send a folder that holds both."
-                raise Fault(refusals.UNSAFE_PATH, f"{other} and {path} would arrive under one name. {advice}")
-            self._tops[alias(name)] = path
-            self.found.parents[name] = self._parent
-            gitignores = ignores.inherited_gitignores(path) if self._selection.gitignore and is_folder else []
-            self._add(place, name, name, facts, gitignores)
+    def run(self) -> tuple[Inventory, list[str]]:
+        chosen = self._choose()
+        if self._selection.gitignore:
+            chosen = self._without_ignored(chosen)
+        self._add_chosen(chosen)
+        lines = self._left_out.lines(self._excludes.unmatched)
+        # A folder that is simply empty goes as it is.
+        if not self._found.manifest.files and (self._left_out or self._selection.gitignore):
+            text = f"No file is left to send. Left out: {'; '.join(lines[:5])}" if lines else "There is no file to send"
+            raise Fault(text, f"{text}.")
+        return self._found, lines
 
-    def _reach(self, folders: Folders, given: str, path: str) -> tuple[Place, os.stat_result]:
-        name = os.path.basename(path)
-        try:
-            place = folders.locate(self._parent, name)
-            facts = os.stat(place[1], dir_fd=place[0], follow_symlinks=False)
-            direct = os.pardir not in Path(given).parts or os.path.realpath(given) == os.path.realpath(path)
-            if direct and (self._selection.skip_unsafe or not is_link(facts)):
-                if any((up.st_dev, up.st_ino) in self._secrets for up in map(os.stat, Path(path).parents)):
-                    raise Fault(f"{name} {_SECRET}", f"{path} {_SECRET}, which are never sent.")
-                return place, facts
-        except UnicodeEncodeError:
-            raise Fault(refusals.UNSAFE_PATH, f"{path} is not valid Unicode.") from None
-        except OSError as error:
-            if os.path.realpath(given) == path:
-                local = f"Cannot read {path}: {error.strerror}. Check the path."
-                raise Fault(f"cannot read {name}: {error.strerror}", local) from None
-        local = f"{given} is, or goes through, a symbolic link. Send its real path: {os.path.realpath(given)}"
-        raise Fault(refusals.FETCH_FORBIDDEN, local)
+    def _choose(self) -> dict[str, _Chosen]:
+        """By real path, those that are not excluded."""
+        selection, chosen = self._selection, {}
+        for given in selection.paths:
+            path, facts = self._guard.reach(given)
+            parent, name = os.path.split(path)
+            if not name:
+                raise Fault("a whole disk cannot be sent", f"{path} has no name to send it under. Name folders in it.")
+            # Another PC knows paths as a refusal gave them, from the top of the transfer.
+            starts = [selection.cwd, parent] if selection.fetch_roots else [selection.cwd]
+            rules = self._excludes.rules([path, given], starts, by_name=not self._is_lone_folder(facts))
+            if self._excludes.leave_out(rules, name, stat.S_ISDIR(facts.st_mode)):
+                self._left_out.excluded.add(name)
+            else:
+                chosen[path] = _Chosen(facts, rules)
+        return chosen
 
-    def _add(self, place: Place, path: str, name: str, facts: os.stat_result, gitignores: list[Rules]) -> None:
+    def _is_lone_folder(self, facts: os.stat_result) -> bool:
+        """Such a one is wanted whatever it is called. Any other path may be from the shell's `*`."""
+        return len(self._selection.paths) == 1 and stat.S_ISDIR(facts.st_mode)
+
+    def _without_ignored(self, chosen: dict[str, _Chosen]) -> dict[str, _Chosen]:
+        kept: dict[str, _Chosen] = {}
+        by_folder = defaultdict(list)
+        for path, one in chosen.items():
+            if self._is_lone_folder(one.facts):
+                return {path: one._replace(tree=self._git.everything_in(path))}
+            by_folder[os.path.dirname(path)].append(os.path.basename(path))
+        for folder, names in by_folder.items():
+            self._require_wanted()
+            tree = self._git.among(folder, names)
+            for name in names:
+                path = os.path.join(folder, name)
+                if name in tree:
+                    kept[path] = chosen[path]._replace(tree=tree[name])
+                else:
+                    self._left_out.ignored.add(name)
+        return kept
+
+    def _add_chosen(self, chosen: dict[str, _Chosen]) -> None:
+        # By alias of its path in the transfer: each chosen path, and each folder on the way to one.
+        placed: dict[str, str] = {}
+        for target, top in layout.tops(list(chosen)).items():
+            self._parent = os.path.dirname(top)
+            names = PurePath(target).parts[len(PurePath(top).parts) - 1 :]
+            for depth, name in enumerate(names, 1):
+                path, source = "/".join(names[:depth]), os.path.join(self._parent, *names[:depth])
+                if alias(path) not in placed:
+                    placed[alias(path)] = source
+                    facts, rules, tree = chosen.get(source) or (self._guard.look_at(source), [], None)
+                    place = self._guard.locate(*os.path.split(source))
+                    if source in chosen:
+                        self._add(place, path, name, facts, rules, tree)
+                    elif fault := self._fault_of(path, name, facts):
+                        raise Fault(f"{path} {fault}", f"{source} {fault}. Send what is in it in a separate transfer.")
+                    else:
+                        self._list(path, facts)
+                elif placed[alias(path)] != source:
+                    raise layout.clash(placed[alias(path)], source)
+                if source in chosen:
+                    break
+
+    def _add(
+        self, place: Place, path: str, name: str, facts: os.stat_result, rules: list[Rule], tree: Tree | None
+    ) -> None:
         if fault := self._fault_of(path, name, facts):
             self._unsafe(path, fault)
         elif not os.access(place[1], os.R_OK, dir_fd=place[0]):
@@ -122,22 +149,21 @@ class _Walk:
                 try:
                     contents = stack.enter_context(listing(place))
                 except OSError as error:
-                    self._unsafe(path, f"cannot be read ({error.strerror})")
+                    self._unreadable(path, error)
                     return
                 self._list(path, facts)
-                self._add_contents(path, *contents, gitignores)
+                self._add_contents(path, *contents, excludes.inside(rules, name), tree)
 
     def _add_contents(
-        self, folder: str, descriptor: int | None, prefix: str, names: list[str], gitignores: list[Rules]
+        self, folder: str, descriptor: int | None, prefix: str, names: list[str], rules: list[Rule], tree: Tree | None
     ) -> None:
-        if not self._wanted():
-            raise Refusal(refusals.CANCELLED)
-        if self._selection.gitignore:
-            names = [name for name in names if name != ".git"]
-            if ".gitignore" in names:
-                spec = ignores.read_gitignore(descriptor, f"{prefix}.gitignore")
-                gitignores = [*gitignores, Rules(spec, len(folder) + 1)]
-        layers = gitignores + self._excluded
+        self._require_wanted()
+        if tree is not None:
+            if not tree and ".git" in names:
+                tree = self._git.everything_in(os.path.join(self._parent, *folder.split("/")))
+            self._note_ignored(folder, names, rules, tree)
+            # Git's spelling, which on macOS and Windows may differ from the disk's in case and accents.
+            names = sorted(tree)
         aliases: set[str] = set()
         for name in names:
             path = f"{folder}/{name}"
@@ -146,39 +172,62 @@ class _Walk:
             except FileNotFoundError:
                 continue
             except OSError as error:
-                self._unsafe(path, f"cannot be read ({error.strerror})")
+                self._unreadable(path, error)
                 continue
-            if layers and ignores.ignored(layers, path, stat.S_ISDIR(facts.st_mode)):
+            is_folder = stat.S_ISDIR(facts.st_mode)
+            if is_folder and self._guard.is_private(facts):
                 continue
-            if (key := alias(name)) in aliases:
+            if rules and self._excludes.leave_out(rules, name, is_folder):
+                self._left_out.excluded.add(path)
+            elif (key := alias(name)) in aliases:
                 self._unsafe(path, "has a name that differs from another only in case or accents")
-                continue
-            aliases.add(key)
-            self._add((descriptor, prefix + name), path, name, facts, gitignores)
+            else:
+                aliases.add(key)
+                self._add((descriptor, prefix + name), path, name, facts, rules, None if tree is None else tree[name])
+
+    def _note_ignored(self, folder: str, names: list[str], rules: list[Rule], tree: Tree) -> None:
+        if unlisted := [name for name in names if name not in tree]:
+            listed = set(map(alias, tree))
+            for name in unlisted:
+                if alias(name) not in listed:
+                    excluded = self._excludes.leave_out(rules, name, is_folder=True)
+                    (self._left_out.excluded if excluded else self._left_out.ignored).add(f"{folder}/{name}")
 
     def _fault_of(self, path: str, name: str, facts: os.stat_result) -> str | None:
         if is_link(facts):
-            return _LINK
+            return LINK
         if not stat.S_ISREG(facts.st_mode) and not stat.S_ISDIR(facts.st_mode):
             return "is a device, socket or pipe"
-        if (facts.st_dev, facts.st_ino) in self._secrets:
-            return _SECRET
+        if self._guard.is_secret(facts):
+            return SECRET
         if path.count("/") >= BULK_BOUNDS.components or utf16_length(path) > limits.PATH_UNITS:
             return "has too long a path"
         return name_fault(name)
 
+    def _unreadable(self, path: str, error: OSError) -> None:
+        if is_passing(error):
+            raise error
+        self._unsafe(path, f"cannot be read ({error.strerror})")
+
     def _unsafe(self, path: str, fault: str) -> None:
-        if not self._selection.skip_unsafe:
-            advice = "Leave it out with --exclude, or all such entries with --skip-unsafe."
-            raise Fault(f"{path} {fault}", f"{os.path.join(self._parent, path)} {fault}. {advice}")
-        self.skipped_count += 1
-        if len(self.skipped) < _SKIPPED_LISTED:
-            self.skipped.append(one_line(f"{path} {fault}"))
+        if self._selection.skip_unsafe:
+            self._left_out.unsafe.add(f"{path} {fault}")
+            return
+        source, fetched = os.path.join(self._parent, *path.split("/")), bool(self._selection.fetch_roots)
+        if fault == LINK and not fetched:
+            raise link_refusal(source, source, f"{_WAYS_AROUND}. ")
+        public = f"{path} {fault}. {_WAYS_AROUND}" if fetched else f"{path} {fault}"
+        raise Fault(public, f"{source} {fault}." if fetched else f"{source} {fault}. {_WAYS_AROUND}.")
 
     def _list(self, path: str, facts: os.stat_result) -> None:
-        manifest = self.found.manifest
         self._weight += weight(path)
-        if len(manifest.paths) == self._most_entries or self._weight > limits.BULK_MANIFEST_WEIGHT:
+        if len(self._found.manifest.paths) == self._most_entries or self._weight > limits.BULK_MANIFEST_WEIGHT:
             local = f"That is over the limit of {self._most_entries:,} files and folders, or of their names' length."
             raise Fault(refusals.MANIFEST_TOO_LARGE, f"{local} Send it in parts, or leave some out with --exclude.")
-        self.found.add(path, facts)
+        if "/" not in path:
+            self._found.parents[path] = self._parent
+        self._found.add(path, facts)
+
+    def _require_wanted(self) -> None:
+        if not self._wanted():
+            raise Refusal(refusals.CANCELLED)
