@@ -8,21 +8,21 @@ import click
 from agentbridge.cli import formats
 from agentbridge.cli.common import Failure, Invocation, standard
 from agentbridge.cli.completion import cancellable_ids, peer_names
-from agentbridge.cli.progress import follow
-from agentbridge.client import Client, Document
+from agentbridge.cli.progress import contents, no_wait_option, outcome, see_through
+from agentbridge.client import Document
 from agentbridge.errors import BridgeError
 from agentbridge.text import one_line
 
-_no_wait = click.option("--no-wait", is_flag=True, help="Return at once. The outcome arrives in the inbox.")
+_LINES_IN_HISTORY = 3
 
 
 @click.command("send-files")
 @click.argument("to", shell_complete=peer_names)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False), metavar="PATH...")
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what this .gitignore pattern matches.")
-@click.option("--gitignore", is_flag=True, help="Honour .gitignore files, and leave out .git.")
+@click.option("--gitignore", is_flag=True, help="Send only what git does not ignore, and not .git.")
 @click.option("--skip-unsafe", is_flag=True, help="Leave out links, devices and names that are not portable.")
-@_no_wait
+@no_wait_option
 @standard
 def send_files(
     cli: Invocation,
@@ -38,24 +38,23 @@ def send_files(
     They land in a new folder of the inbox on the peer's PC, and the peer is told where. Exits 1 unless they all
     arrive.
     """
+    expanded = [match for path in paths for match in _expanded(path)]
     with cli.connect() as client:
         try:
-            started = client.send_files(to, paths, exclude=exclude, gitignore=gitignore, skip_unsafe=skip_unsafe)
+            started = client.send_files(to, expanded, exclude=exclude, gitignore=gitignore, skip_unsafe=skip_unsafe)
         except BridgeError as error:
             # scp and cp take the destination last.
             if os.path.lexists(to) and not os.path.lexists(paths[-1]):
                 raise BridgeError(f"{error} The peer comes first: agent-bridge send-files TO PATH...") from None
             raise
-        if "status" in started:
-            _see_through(cli, client, started, no_wait)
-        else:
-            cli.report(started, f"Copied {_amount(started)} to {started['inbox']}", *_left_out(started))
+        result = see_through(cli, client, started, no_wait)
+    cli.report(result, *outcome(result))
 
 
 @click.command("fetch-files")
 @click.argument("source", metavar="FROM", shell_complete=peer_names)
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@_no_wait
+@no_wait_option
 @standard
 def fetch_files(cli: Invocation, source: str, paths: tuple[str, ...], no_wait: bool) -> None:
     """Fetch files and folders from a paired PC into the inbox here.
@@ -65,13 +64,14 @@ def fetch_files(cli: Invocation, source: str, paths: tuple[str, ...], no_wait: b
     """
     with cli.connect() as client:
         try:
-            _see_through(cli, client, client.fetch_files(source, paths), no_wait)
+            result = see_through(cli, client, client.fetch_files(source, paths), no_wait)
         except Failure as error:
             # The other PC may run another system, so either form counts as absolute.
             relative = any(not re.match(r"[/\\]|[A-Za-z]:", path) for path in paths)
             if relative and error.document["status"] == "failed" and error.document["peer"].endswith("/console"):
                 raise Failure(f"{error}\nconsole has no folder, so give absolute paths.", error.document) from None
             raise
+    cli.report(result, *outcome(result))
 
 
 @click.command()
@@ -82,8 +82,7 @@ def transfers(cli: Invocation) -> None:
     heading_and_rows = formats.table(("ID", "PEER", "STATUS", "SIZE", "UPDATED"), map(_row, history["transfers"]))
     lines = heading_and_rows[:1] or ["No transfers yet."]
     for progress, row in zip(history["transfers"], heading_and_rows[1:], strict=True):
-        detail = _detail(progress)
-        lines += [row, f"  {one_line(detail)}"] if detail else [row]
+        lines += [row, *(f"  {line}" for line in _details(progress))]
     cli.report(history, *lines)
 
 
@@ -97,34 +96,20 @@ def cancel(cli: Invocation, id: str) -> None:
     cli.report(result, f"Cancelled {result['id']}." if result["cancelled"] else too_late)
 
 
-def _see_through(cli: Invocation, client: Client, started: Document, no_wait: bool) -> None:
-    if no_wait:
-        cli.report(started, f"Transfer {started['id']} is {started['status']}. `agent-bridge transfers` follows it.")
-        return
-    final = follow(cli, client, started)
-    if final["status"] != "completed":
-        ending = "was cancelled" if final["status"] == "cancelled" else "failed"
-        cause = f": {one_line(final['error'])}" if final.get("error") else "."
-        raise Failure(f"The transfer {ending}{cause}", final)
-    if final["direction"] == "send":
-        outcome = f"Sent {_amount(final)} to {final['peer']}."
-    else:
-        outcome = f"Fetched {_amount(final)} from {final['peer']} into {final['inbox']}"
-    cli.report(final, one_line(outcome), *_left_out(final))
+def _expanded(path: str) -> list[str]:
+    """No shell on Windows expands wildcards. Brackets are ordinary in its names."""
+    if os.name != "nt" or not {"*", "?"} & set(path):
+        return [path]
+    import glob
+
+    return sorted(glob.glob(os.path.expanduser(path).replace("[", "[[]"))) or [path]
 
 
-def _amount(progress: Document) -> str:
-    return formats.files(progress["files"], progress["bytes"])
-
-
-def _left_out(progress: Document) -> list[str]:
-    skipped = [f"  {one_line(entry)}" for entry in progress.get("skipped", ())]
-    return ["Left out:", *skipped] if skipped else []
-
-
-def _detail(progress: Document) -> str | None:
+def _details(progress: Document) -> list[str]:
     waiting = progress.get("waitingFor") and f"Waiting for {progress['waitingFor']}."
-    return progress.get("error") or waiting or progress.get("inbox")
+    state = progress.get("error") or waiting or progress.get("inbox")
+    parties = "from" in progress and f"From {progress['from']} to {progress['to']}"
+    return [one_line(line) for line in (state, parties) if line] + contents(progress, _LINES_IN_HISTORY)
 
 
 def _row(progress: Document) -> tuple[str, ...]:

@@ -1,20 +1,82 @@
-"""Waiting for a transfer to end, and showing how it goes meanwhile."""
+"""Waiting for a transfer to end, and showing how it goes and how it went."""
 
 import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
 
+import click
+
 from agentbridge.cli import formats
 from agentbridge.cli.common import Failure, Invocation
 from agentbridge.client import FINAL_STATUSES, Client, Document
-from agentbridge.errors import NotRunning
+from agentbridge.errors import BridgeError, NotConnected, NotRunning
 from agentbridge.text import one_line
 
 # A transfer that ends this soon draws nothing, and so never pays for importing rich.
 _QUIET_SECONDS = 0.5
 _REFRESH_SECONDS = 0.25
 _RESTART_SECONDS = 60
+_PATHS_SHOWN = 10
+
+no_wait_option = click.option(
+    "--no-wait", is_flag=True, help="Return at once, even if the other PC is away. The outcome arrives in the inbox."
+)
+message_option = click.option("-m", "--message", metavar="TEXT", help="A note, which is delivered with the files.")
+
+
+@contextlib.contextmanager
+def refusing_when_away() -> Iterator[None]:
+    """Around starting a transfer that is to be waited for."""
+    try:
+        yield
+    except NotConnected as error:
+        raise BridgeError(f"{error} To have the files sent when it is back, add --no-wait.") from None
+
+
+def see_through(cli: Invocation, client: Client, started: Document, no_wait: bool) -> Document:
+    """The transfer once it has completed, or with `no_wait` as it began. Any other ending raises Failure."""
+    # A copy within this PC is done already, and has no status.
+    if no_wait or "status" not in started:
+        return started
+    final = follow(cli, client, started)
+    if final["status"] != "completed":
+        ending = "was cancelled" if final["status"] == "cancelled" else "failed"
+        cause = f": {one_line(final['error'])}" if final.get("error") else "."
+        raise Failure("\n".join([f"The transfer {ending}{cause}", *contents(final)]), final)
+    return final
+
+
+def outcome(result: Document) -> list[str]:
+    """What `see_through` gave, for a person."""
+    if result.get("status", "completed") != "completed":
+        heading = f"Transfer {result['id']} is {result['status']}. `agent-bridge transfers` follows it."
+    else:
+        amount = formats.files(result["files"], result["bytes"])
+        if "status" not in result:
+            heading = f"Copied {amount} to {result['inbox']}"
+        elif result["direction"] == "send":
+            heading = f"Sent {amount} to {result['peer']}."
+        else:
+            heading = f"Fetched {amount} from {result['peer']} into {result['inbox']}"
+    return [one_line(heading), *contents(result)]
+
+
+def contents(progress: Document, most: int | None = None) -> list[str]:
+    """What a transfer holds and what it does not, with at `most` so many lines of each."""
+    if progress.get("paths"):
+        held = _section("Taken from", progress["paths"], most or _PATHS_SHOWN)
+    else:
+        held = _section("Holds", progress.get("names", []), most or _PATHS_SHOWN)
+    note = _section("Note", progress.get("message", "").splitlines(), most or _PATHS_SHOWN)
+    return [*held, *note, *_section("Left out", progress.get("skipped", []), most)]
+
+
+def _section(title: str, lines: list[str], most: int | None) -> list[str]:
+    shown = list(map(one_line, lines[:most]))
+    if len(lines) > len(shown):
+        shown.append(f"... and {len(lines) - len(shown):,} more")
+    return [f"{title}:", *(f"  {line}" for line in shown)] if len(shown) > 1 else [f"{title}: {one}" for one in shown]
 
 
 def follow(cli: Invocation, client: Client, started: Document) -> Document:

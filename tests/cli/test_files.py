@@ -44,7 +44,7 @@ class FileTests(PairedCase):
         self.assertEqual(refused.returncode, 1)
         self.assertRegex(refused.stderr, "shortcut.*skip.unsafe")
         shown = self.output_of(self.laptop, "send-files", "desk/console", self.folder / "app", "--skip-unsafe")
-        self.assertRegex(shown, r"^Sent 1 file \(1 B\) to desk/console\.\nLeft out:\n  .*shortcut")
+        self.assertRegex(shown, r"^Sent 1 file \(1 B\) to desk/console\.\n(.*\n)*Left out: .*shortcut")
 
     test_a_link_refuses_the_transfer_unless_it_is_skipped.skip = NEEDS_POSIX
 
