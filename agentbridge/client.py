@@ -121,6 +121,19 @@ class Client:
         """
         return list(self.call("inbox", wait=wait, limit=limit, **filters)["messages"])
 
+    def history(
+        self,
+        *,
+        conversation: str | None = None,
+        peer: str | None = None,
+        search: str | None = None,
+        limit: int | None = None,
+        before: int | None = None,
+    ) -> list[Document]:
+        """One page of this folder's mail, read or not, oldest first. For the page before, give its first `seq`."""
+        page = self.call("history", conversation=conversation, peer=peer, search=search, limit=limit, before=before)
+        return list(page["messages"])
+
     def mark_read(self, messages: Iterable[Document]) -> None:
         self.call("mark_read", ids=[message["id"] for message in messages])
 

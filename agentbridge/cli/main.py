@@ -22,7 +22,7 @@ _SECTIONS = {
         "doctor": "doctor",
         "completion": "completion",
     },
-    "Messages": {"peers": "mail", "send": "mail", "inbox": "mail", "sent": "mail"},
+    "Messages": {"peers": "mail", "send": "mail", "inbox": "mail", "sent": "mail", "history": "history"},
     "Files": {"send-files": "files", "fetch-files": "files", "transfers": "files", "cancel": "files"},
     "Other PCs": {
         "network": "network",
@@ -36,6 +36,7 @@ _SECTIONS = {
     "The broker": {
         "start": "lifecycle",
         "stop": "lifecycle",
+        "restart": "lifecycle",
         "status": "lifecycle",
         "run": "lifecycle",
         "dashboard": "lifecycle",
