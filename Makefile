@@ -24,7 +24,7 @@ demo: $(VENV)/.run
 	$(BIN)/python examples/demo.py
 
 test-agents: $(VENV)/.test
-	$(BIN)/python -m tests.real_agents
+	$(BIN)/python -m tests.real_agents $(ARGS)
 
 bench: $(VENV)/.run
 	$(BIN)/python -m benchmarks $(ARGS)

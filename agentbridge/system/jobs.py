@@ -33,7 +33,9 @@ class _StartupInfo(ctypes.Structure):
     _fields_ = (
         ("size", wintypes.DWORD),
         ("_names", c_void_p * 3),
-        ("_window", wintypes.DWORD * 9),
+        ("_window", wintypes.DWORD * 7),
+        ("flags", wintypes.DWORD),
+        ("_show", wintypes.WORD * 2),
         ("_handles", c_void_p * 4),
         ("attributes", c_void_p),
     )
@@ -83,7 +85,9 @@ def _run(command: list[str], cwd: Path, environment: dict[str, str], parent: int
     line = ctypes.create_unicode_buffer(subprocess.list2cmdline(command))
     variables = ctypes.create_unicode_buffer("".join(f"{name}={environment[name]}\0" for name in sorted(environment)))
     flags |= subprocess.CREATE_NO_WINDOW | _CREATE_UNICODE_ENVIRONMENT | _EXTENDED_STARTUPINFO_PRESENT
-    startup = _StartupInfo(size=ctypes.sizeof(_StartupInfo), attributes=ctypes.addressof(attributes))
+    # Its standard handles are left empty, so that it keeps no pipe of ours open.
+    startup = _StartupInfo(size=ctypes.sizeof(_StartupInfo), flags=subprocess.STARTF_USESTDHANDLES)
+    startup.attributes = ctypes.addressof(attributes)
     made = _ProcessInformation()
     _check(_kernel.CreateProcessW(None, line, None, None, 0, flags, variables, str(cwd), byref(startup), byref(made)))
     try:

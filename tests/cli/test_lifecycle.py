@@ -55,6 +55,16 @@ class StartStopTests(LifecycleCase):
         self.assertFalse(self.failure_of(pc, "status")["running"])
         self.assertIn("No broker is running", self.output_of(pc, "stop"))
 
+    def test_restart_starts_a_stopped_broker_and_replaces_a_running_one(self):
+        pc = self.broker()
+        first = pc.json("restart")
+        pc.call("send", to="console", body="kept")
+        second = pc.json("restart")
+        self.assertEqual(second, pc.json("status"))
+        self.assertNotEqual(first["pid"], second["pid"])
+        self.assertEqual(pc.client().inbox()[0]["body"], "kept")
+        self.assertFalse(Home(pc.home).stopped.exists())
+
     def test_start_needs_no_stdout_as_the_logon_task_has_none(self):
         pc = self.broker()
         windowless = "import sys; sys.stdin = sys.stdout = sys.stderr = None; import agentbridge.__main__"

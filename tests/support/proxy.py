@@ -4,13 +4,17 @@
 """
 
 import contextlib
+import select
 import selectors
 import socket
 import threading
 
+from tests.support.means import ON_WINDOWS
+
 UP, DOWN = "up", "down"
 
 _READ_BYTES = 256 * 1024
+_POLL_SECONDS = 0.02
 
 
 class Proxy:
@@ -144,7 +148,7 @@ class Connection:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while True:
             try:
-                data = source.recv(_READ_BYTES)
+                data = self._receive(source)
             except OSError:
                 data = b""
             with proxy._changed:
@@ -163,6 +167,13 @@ class Connection:
             if cut_is_due:
                 break
         self.cut()
+
+    def _receive(self, source):
+        """On Windows, shutting a socket down does not end a `recv` that waits on it."""
+        while ON_WINDOWS and not select.select([source], [], [], _POLL_SECONDS)[0]:
+            if self.ended:
+                return b""
+        return source.recv(_READ_BYTES)
 
 
 def _started(work, *arguments):
