@@ -146,3 +146,4 @@ class Result:
     delivered: bool | None = None
     read_at: OrNull[float] = None
     transfer: Delivery | None = None
+    held: Annotated[list[Token], Items(0, 256)] | None = None
