@@ -90,9 +90,14 @@ class UfwTests(ToolCase):
 class FirewalldTests(ToolCase):
     RULE = 'rule family="ipv4" source address="10.1.0.0/24" port port="48148" protocol="tcp" accept'
 
-    def inspect(self, openings, *yeses):
+    def inspect(self, openings, *lines):
+        listing = "\n  ".join(["home (active)", "source-ports: 48148/tcp", *lines, ""])
         zones = {"--get-default-zone": "public\n", "--get-zone-of-interface=eth0": "home\n"}
-        stand_in(self.folder, "firewall-cmd", zones | dict.fromkeys(yeses, "yes\n"))
+        stand_in(
+            self.folder,
+            "firewall-cmd",
+            zones | dict.fromkeys(["--zone=home --list-all", "--zone=public --list-all"], listing),
+        )
         return firewalld.inspect(openings)
 
     def test_not_running(self):
@@ -109,8 +114,22 @@ class FirewalldTests(ToolCase):
         self.assertEqual(reload[-1], "--reload")
 
     def test_our_rule_or_an_open_port_will_do(self):
-        self.assertTrue(self.inspect(LAN, f"--zone=home --query-rich-rule={self.RULE}").allowed)
-        self.assertTrue(self.inspect(LAN, "--zone=home --query-port=48148/tcp").allowed)
+        for line in (self.RULE, "ports: 22/tcp 48148/tcp", "ports: 1025-65535/tcp", "target: ACCEPT"):
+            self.assertTrue(self.inspect(LAN, line).allowed)
+        self.assertFalse(self.inspect(LAN, "ports: 48148/udp 1-1024/tcp").allowed)
+
+    def test_a_rule_that_refuses_outranks_ours(self):
+        for rule, allowed in {
+            'rule port port="48000-49000" protocol="tcp" reject': False,
+            'rule family="ipv4" source address="10.0.0.0/8" drop': False,
+            'rule port port="22" protocol="tcp" drop': True,
+            'rule service name="ssh" reject': True,
+        }.items():
+            self.assertEqual(self.inspect(LAN, self.RULE, rule).allowed, allowed, rule)
+
+    def test_a_zone_that_may_not_be_read_is_not_called_empty(self):
+        stand_in(self.folder, "firewall-cmd", {"--get-default-zone": "public\n"})
+        self.assertIn("will not show its rules", firewalld.inspect(LAN).detail)
 
 
 class UnreadableNftablesTests(ToolCase):

@@ -1,5 +1,6 @@
 """What must be let in, whichever firewall does it."""
 
+import re
 from typing import Literal
 
 import attrs
@@ -25,6 +26,11 @@ class Opening:
     @property
     def subnet(self) -> str:
         return str(self.interface.ip.network)
+
+    def is_among(self, ports: str) -> bool:
+        """`ports` is a list such as 22,6000:6100, with a colon or a dash in a range."""
+        spans = (re.split("[:-]", span) for span in ports.split(","))
+        return any(int(span[0]) <= self.port <= int(span[-1]) for span in spans)
 
     def __str__(self) -> str:
         origin = f"on {self.interface.name}" if self.over_vpn else f"from {self.subnet}"

@@ -26,7 +26,7 @@ def inspect(openings: list[Opening], settings: Path = SETTINGS) -> Finding | Non
     if "Status: inactive" in status:
         return None
     if missing := [opening for opening in openings if not _allows(status, opening)]:
-        return Finding(False, f"ufw is on, and shows no rule for {listed(missing)}.", commands, explanation)
+        return Finding(False, f"ufw is on, and shows no rule that lets in {listed(missing)}.", commands, explanation)
     return Finding(True, f"ufw allows {listed(openings)}.", commands, explanation)
 
 
@@ -38,7 +38,8 @@ def _command(opening: Opening) -> str:
 
 def _allows(status: str, opening: Opening) -> bool:
     """The first rule that covers the whole opening decides, and otherwise the default."""
-    target = rf"(?:{opening.port}(?:/{opening.protocol})?|Anywhere)(?: on {re.escape(opening.interface.name)})?"
+    ports = rf"(?:(\d[\d,:]*)(?:/{opening.protocol})?|Anywhere)(?: on {re.escape(opening.interface.name)})?"
     source = "Anywhere" if opening.over_vpn else f"(?:Anywhere|{re.escape(opening.subnet)})"
-    rule = re.search(rf"(?m)^{target} +(\w+) IN +{source} *(?:#.*)?$", status)
-    return rule[1] in ("ALLOW", "LIMIT") if rule else "allow (incoming)" in status
+    rules = re.findall(rf"(?m)^{ports} +(\w+) IN +{source} *(?:#.*)?$", status)
+    verdict = next((verdict for among, verdict in rules if not among or opening.is_among(among)), None)
+    return verdict in ("ALLOW", "LIMIT") if verdict else "allow (incoming)" in status
