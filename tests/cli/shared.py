@@ -6,14 +6,14 @@ import json
 import os
 import select
 import subprocess
-import sys
 import types
 
 from twisted.trial.unittest import SynchronousTestCase
 
+from tests.support.means import ON_WINDOWS
 from tests.support.processes import COMMAND, PATIENCE_SECONDS, paired_processes, scratch_folder
 
-NEEDS_POSIX = "Needs POSIX signals, terminals or file modes." if sys.platform == "win32" else None
+NEEDS_POSIX = "Windows lacks POSIX signals, terminals and file modes" if ON_WINDOWS else None
 
 
 @functools.cache

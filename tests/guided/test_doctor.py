@@ -13,10 +13,9 @@ from agentbridge import limits
 from agentbridge.cli.checks import others
 from agentbridge.cli.checks.survey import survey
 from agentbridge.home import Home
-from tests.support.means import require, windows_lacks
+from tests.support.means import ON_WINDOWS, require, windows_lacks
 from tests.support.namespaces import Lan
 from tests.support.processes import BrokerProcess, eventually, paired_processes, scratch_folder
-from tests.system.stand_ins import stand_in
 
 CLIENTS = ("claude", "codex", "opencode")
 
@@ -106,7 +105,8 @@ class NoBrokerTests(DoctorCase):
         self.assertIn("agent-bridge clean", failures["free space"])
 
     def test_an_unregistered_client_and_the_node_plugin(self):
-        stand_in(self.account, "codex", {})
+        program = self.account / ("codex.cmd" if ON_WINDOWS else "codex")
+        program.touch(0o755)
         (self.account / "dashboard-key").touch()
         failures = self.failures(self.account)
         self.assertIn("agent-bridge install codex", failures["codex"])
@@ -134,6 +134,14 @@ class RunningTests(DoctorCase):
         failures = self.failures(laptop.home)
         self.assertIn("not loaded the new outboxSeconds", failures["config"])
         self.assertIn(f"no longer at 127.0.0.1:{desk.port}", failures["pairing desk"])
+
+    def test_a_pc_that_unlinked_this_one_is_not_taken_for_one_that_is_away(self):
+        desk, laptop = paired_processes(self)
+        desk.call("unlink", pc="laptop")
+        eventually(lambda: laptop.call("network")["paired"][0].get("unlinked"))
+        failures = self.failures(laptop.home)
+        self.assertEqual(list(failures), ["pairing desk"])
+        self.assertRegex(failures["pairing desk"], "^desk has unlinked this PC")
 
     def test_a_pc_that_moved_behind_a_firewall(self):
         lan = Lan(self)

@@ -1,14 +1,13 @@
 """Programs that stand in for tools which this machine lacks, or which would change it."""
 
 import shlex
-import sys
 
-from tests.support.means import require
+from tests.support.means import windows_lacks
 
 
 def stand_in(folder, name, answers):
     """A program that prints `answers[its arguments]`, and fails for any others."""
-    require(sys.platform != "win32", "a POSIX shell")
+    windows_lacks("a POSIX shell")
     cases = "".join(f"{shlex.quote(given)}) printf %s {shlex.quote(said)};;\n" for given, said in answers.items())
     program = folder / name
     program.write_text(f'#!/bin/sh\ncase "$*" in\n{cases}*) echo "not allowed" >&2; exit 1;;\nesac\n')

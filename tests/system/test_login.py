@@ -11,7 +11,7 @@ from twisted.trial.unittest import SynchronousTestCase
 from agentbridge.errors import BridgeError
 from agentbridge.home import Home
 from agentbridge.system.login import login_item
-from tests.support.means import require
+from tests.support.means import require, windows_lacks
 from tests.support.processes import COMMAND, scratch_folder
 from tests.system.stand_ins import stand_in
 
@@ -29,6 +29,10 @@ class LoginCase(SynchronousTestCase):
 
 
 class SystemdTests(LoginCase):
+    def setUp(self):
+        windows_lacks("systemd")
+        super().setUp()
+
     def service(self, *arguments):
         require(shutil.which("systemctl"), "systemd")
         command = [*COMMAND, "service", *arguments, "--json", "--home", self.home.path]

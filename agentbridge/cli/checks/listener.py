@@ -18,7 +18,7 @@ _LISTEN_EVERYWHERE = "`agent-bridge configure --bind 0.0.0.0`"
 def check_bind(settings: NetworkSettings, paired: list[Document]) -> Check:
     error = listen_error(settings.bind, 0)
     if error and error.errno == errno.EADDRNOTAVAIL:
-        advice = f"Bring that network up and run `agent-bridge configure`, or run {_LISTEN_EVERYWHERE}."
+        advice = f"Bring that network up, or run {_LISTEN_EVERYWHERE}."
         return failed("bind", f"This PC does not have the address {settings.bind}.", advice)
     if not ipaddress.ip_address(settings.bind).is_loopback:
         return passed("bind", f"{settings.bind} is open to other PCs.")
@@ -64,4 +64,4 @@ def check_firewall(settings: NetworkSettings, facts: Document | None) -> Check:
 
 def _callers(paired: list[Document]) -> list[Document]:
     """The paired PCs that dial this one."""
-    return [pc for pc in paired if not pc.get("address")]
+    return [pc for pc in paired if not pc.get("address") and not pc.get("unlinked")]

@@ -20,6 +20,8 @@ def check_pairing(pc: Document, facts: Document, echo: Pending | None) -> Check:
     name = f"pairing {pc['name']}"
     if pc.get("duplicate"):
         return failed(name, DUPLICATE)
+    if pc.get("unlinked"):
+        return failed(name, one_line(pc["lastError"]))
     if echo:
         try:
             return passed(name, f"Connected, and answers in {echo.result()['roundTripMs']:g} ms.")
@@ -35,10 +37,15 @@ def _way_back(pc: Document, facts: Document) -> str:
     if not pc.get("address"):
         relink = f"`agent-bridge relink {facts['config']['name']} ADDRESS`"
         return f"{name} dials this PC: run `agent-bridge doctor` there, and {relink} if this PC has moved."
-    for hint in facts["discovered"]:
-        if hint["id"] == pc["id"] and (heard := formats.address(hint["host"], hint["port"])) != pc["address"]:
-            return f"A PC at {heard} claims to be it. To prove that and move, run `agent-bridge relink {name} {heard}`."
+    if pc.get("remedy"):
+        return one_line(pc["remedy"])
     return f"If it is no longer at {one_line(pc['address'])}, run `agent-bridge relink {name} ADDRESS`."
+
+
+def check_refusals(facts: Document) -> Check:
+    """Anyone on the network can be refused, so this is news and no fault."""
+    lines = [f"{each['host']}, {formats.ago(each['at'])}: {each['reason']}" for each in facts["refused"]]
+    return passed("refused", "\n".join(map(one_line, lines)))
 
 
 def check_discovery(facts: Document) -> Check:

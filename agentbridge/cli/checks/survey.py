@@ -40,6 +40,8 @@ def survey(home: Home) -> Iterator[Check]:
         if sys.platform == "darwin":
             yield others.check_local_network_permission(facts)
     yield from pairings
+    if facts and facts.get("refused"):
+        yield others.check_refusals(facts)
     yield storage.check_hard_links(home)
     yield storage.check_free_space(home)
     yield from agents.check_agents(home)
