@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 import click
 
@@ -66,12 +67,31 @@ def fetch_files(cli: Invocation, source: str, paths: tuple[str, ...], no_wait: b
         try:
             result = see_through(cli, client, client.fetch_files(source, paths), no_wait)
         except Failure as error:
-            # The other PC may run another system, so either form counts as absolute.
-            relative = any(not re.match(r"[/\\]|[A-Za-z]:", path) for path in paths)
-            if relative and error.document["status"] == "failed" and error.document["peer"].endswith("/console"):
-                raise Failure(f"{error}\nconsole has no folder, so give absolute paths.", error.document) from None
-            raise
+            raise Failure(f"{error}{_advice(source, paths)}", error.document) from None
     cli.report(result, *outcome(result))
+
+
+@click.command("list-files")
+@click.argument("source", metavar="FROM", shell_complete=peer_names)
+@click.argument("path", required=False, metavar="[PATH or GLOB]")
+@standard
+def list_files(cli: Invocation, source: str, path: str | None) -> None:
+    """Show what may be fetched from a paired PC.
+
+    Without PATH, this shows its fetch roots. PATH is a file or a folder in one, written as for fetch-files, or a
+    quoted glob such as 'runs/**/*.pt'.
+    """
+    with cli.connect() as client:
+        try:
+            page = client.call("list_files", source=source, path=path)
+        except BridgeError as error:
+            raise BridgeError(f"{error}{_advice(source, [path] if path else [])}") from None
+        entries = page["entries"]
+        while "next" in page:
+            page = client.call("list_files", source=source, path=path, after=page["next"])
+            entries += page["entries"]
+    lines = [] if cli.as_json else formats.table(("KIND", "SIZE", "MODIFIED", "PATH"), map(_entry_row, entries))
+    cli.report({"entries": entries}, *(lines or ["Nothing is there."]))
 
 
 @click.command()
@@ -103,6 +123,19 @@ def _expanded(path: str) -> list[str]:
     import glob
 
     return sorted(glob.glob(os.path.expanduser(path).replace("[", "[[]"))) or [path]
+
+
+def _advice(source: str, paths: Iterable[str]) -> str:
+    # The other PC may run another system, so either form counts as absolute.
+    relative = any(not re.match(r"[/\\]|[A-Za-z]:", path) for path in paths)
+    if relative and source.strip().lower().endswith("/console"):
+        return f"\nconsole has no folder, so give absolute paths. See `agent-bridge list-files {source}`."
+    return ""
+
+
+def _entry_row(entry: Document) -> tuple[str, ...]:
+    size = formats.size(entry["size"]) if entry["kind"] == "file" else ""
+    return entry["kind"], size, formats.moment(entry["modifiedAt"]), entry["path"]
 
 
 def _details(progress: Document) -> list[str]:

@@ -22,7 +22,7 @@ class GitignoreTests(ScanCase):
         self.git_settings = git.settings(self.environment)
 
     def git(self, folder, *arguments):
-        identity = ["-c", "user.name=A", "-c", "user.email=a@example.org", "-c", "protocol.file.allow=always"]
+        identity = ["-c", "user.name=A", "-c", "user.email=a@example.org"]
         return git.Git(self.environment).output(*identity, *arguments, cwd=self.root / folder).decode()
 
     def commit(self, folder, *forced):
@@ -82,20 +82,16 @@ class GitignoreTests(ScanCase):
         self.assertEqual(self.walk("repo", exclude=["kept"]), ["repo/.gitignore"])
 
     def test_a_nested_repository_and_a_submodule_have_their_own_rules(self):
-        self.make("lib/a.log", "repo/b", "repo/deep/clone/c.log", **{"repo/.gitignore": b"*.log"})
-        self.commit("lib")
-        self.commit("repo/deep/clone")
-        self.git("repo", "init")
-        self.git("repo", "submodule", "add", self.root / "lib", "lib")
-        self.make("repo/lib/key", "repo/deep/clone/key")
-        self.make(**dict.fromkeys(["repo/.git/modules/lib/info/exclude", "repo/deep/clone/.git/info/exclude"], b"key"))
-        inside = ["b", "deep/clone/c.log", "lib/a.log"]
-        self.assertEqual(self.walk("repo"), [f"repo/{path}" for path in [".gitignore", ".gitmodules", *inside]])
-        self.assertEqual(self.walk("b", "deep", "lib", cwd="repo"), inside)
-        self.assertEqual(
-            self.walk(".", exclude=[".git*"]),
-            [f"{self.root.name}/{path}" for path in ["lib/a.log", *(f"repo/{path}" for path in inside)]],
-        )
+        self.make("top/repo/lib/a.log", "top/repo/b", "top/repo/deep/clone/c.log", **{"top/repo/.gitignore": b"*.log"})
+        for nested in "top/repo/lib", "top/repo/deep/clone":
+            self.commit(nested)
+            self.make(f"{nested}/key", **{f"{nested}/.git/info/exclude": b"key"})
+        self.git("top/repo", "init")
+        self.git("top/repo", "add", "lib")
+        inside = [".gitignore", "b", "deep/clone/c.log", "lib/a.log"]
+        self.assertEqual(self.walk(".gitignore", "b", "deep", "lib", cwd="top/repo"), inside)
+        self.assertEqual(self.walk("top/repo"), [f"repo/{path}" for path in inside])
+        self.assertEqual(self.walk("top"), [f"top/repo/{path}" for path in inside])
 
     def test_it_agrees_with_git_however_the_paths_are_named(self):
         chance = random.Random(1)

@@ -20,10 +20,6 @@ LINK = "is a symbolic link"
 _SECRET_NAMES = ("agentbridge.*", "network", "keys.json*", "token", "dashboard-key", "*.db", "*.db-*")
 
 
-class Missing(Fault):
-    """Nothing has that name."""
-
-
 class Guard(Folders):
     def __init__(self, selection: Selection, home: Home) -> None:
         super().__init__()
@@ -49,9 +45,7 @@ class Guard(Folders):
         except OSError as error:
             if is_passing(error):
                 raise
-            kind = Missing if isinstance(error, FileNotFoundError) else Fault
-            public = f"cannot read {os.path.basename(given)}: {error.strerror}"
-            raise kind(public, f"Cannot read {given}: {error.strerror}. Check the path.") from None
+            raise unreadable(given, error) from None
 
     def look_at(self, path: str) -> os.stat_result:
         """`path` is real, but for its last name."""
@@ -105,6 +99,11 @@ class Guard(Folders):
     def _require_open(self, folder: str, given: str) -> None:
         if self.is_secret(self.look_at(folder)):
             raise Fault(f"{os.path.basename(given)} {SECRET}", f"{given} {SECRET}, which are never sent.")
+
+
+def unreadable(path: str, error: OSError) -> Fault:
+    public = f"cannot read {os.path.basename(path)}: {error.strerror}"
+    return Fault(public, f"Cannot read {path}: {error.strerror}. Check the path.")
 
 
 def link_refusal(link: str, given: str, advice: str = "") -> Fault:

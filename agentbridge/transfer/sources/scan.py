@@ -5,7 +5,6 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import NamedTuple
 
 from agentbridge import limits
@@ -117,7 +116,7 @@ class _Walk:
         placed: dict[str, str] = {}
         for target, top in layout.tops(list(chosen)).items():
             self._parent = os.path.dirname(top)
-            names = PurePath(target).parts[len(PurePath(top).parts) - 1 :]
+            names = (os.path.basename(top) + target[len(top) :]).split(os.sep)
             for depth, name in enumerate(names, 1):
                 path, source = "/".join(names[:depth]), os.path.join(self._parent, *names[:depth])
                 if alias(path) not in placed:

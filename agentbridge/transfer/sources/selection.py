@@ -10,7 +10,7 @@ import attrs
 
 from agentbridge.config import NetworkSettings
 from agentbridge.errors import InvalidInput, Refusal
-from agentbridge.system.cwd import DELETED
+from agentbridge.system.cwd import ADVICE, DELETED
 from agentbridge.transfer.sources import excludes
 from agentbridge.wire import refusals
 from agentbridge.wire.schema import Text
@@ -47,7 +47,7 @@ class Selection:
         if not os.path.isabs(cwd) or any("\0" in path for path in [cwd, *paths, *git_settings]):
             raise InvalidInput("A path holds a NUL character, or the folder to start from is not absolute.")
         if cwd == DELETED and not all(map(os.path.isabs, paths)):
-            raise InvalidInput("The current folder has been deleted. Change to another, or give absolute paths.")
+            raise InvalidInput(ADVICE)
         excludes.require_valid(exclude)
         return cls([_absolute(path, cwd) for path in paths], exclude, gitignore, skip_unsafe, cwd, git_settings)
 
@@ -85,5 +85,7 @@ def root_of(path: str, roots: list[str]) -> str | None:
 
 def _absolute(path: str, cwd: str) -> str:
     # Windows itself takes `..` by text.
-    by_text = os.name == "nt" or os.pardir not in itertools.dropwhile(os.pardir.__eq__, PurePath(path).parts)
+    by_text = os.name == "nt" or os.pardir not in itertools.dropwhile(
+        (os.curdir, os.pardir).__contains__, path.split("/")
+    )
     return os.path.normpath(os.path.join(cwd, path)) if by_text else str(PurePath(cwd, path))
