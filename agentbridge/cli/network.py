@@ -189,7 +189,7 @@ def _this_pc(facts: Document) -> list[str]:
         details["Listening on"] = formats.address(settings["bind"], facts["port"])
         if (reachable := ", ".join(reachable_addresses(facts))) != details["Listening on"]:
             details["Reachable at"] = reachable
-        only_dials = facts["paired"] and all("address" in pc for pc in facts["paired"])
+        only_dials = facts["paired"] and all("address" in pc or pc.get("unlinked") for pc in facts["paired"])
         notice = [] if only_dials else loopback_notice(facts)
     details["Fingerprint"] = facts["identity"]["fingerprint"]
     details["Discovery"] = "on" if settings["discovery"] else "off"

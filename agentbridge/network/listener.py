@@ -18,6 +18,10 @@ class AddressMissing(BridgeError):
     """This PC does not have the address, which may only mean that a VPN or a cable is not up yet."""
 
 
+class _PortTaken(BridgeError):
+    pass
+
+
 class Listener:
     def __init__(self, reactor: Any, factory: Factory) -> None:
         self._reactor = reactor
@@ -37,15 +41,21 @@ class Listener:
 
     async def try_out(self, other: Address) -> None:
         """Fail as `open(other)` would, but go on listening here. No connection is disturbed."""
-        own = self.address
-        in_the_way = own is not None and own.port == other.port
-        if in_the_way:
-            await maybeDeferred(self._socket.stopListening)
         try:
-            await maybeDeferred(self._listen(other).stopListening)
-        finally:
-            if in_the_way:
+            await self._probe(other)
+        except _PortTaken:
+            own = self.address
+            if own is None or own.port != other.port:
+                raise
+            # It may be our own socket that is in the way.
+            await maybeDeferred(self._socket.stopListening)
+            try:
+                await self._probe(other)
+            finally:
                 self._reopen()
+
+    async def _probe(self, address: Address) -> None:
+        await maybeDeferred(self._listen(address).stopListening)
 
     def _reopen(self) -> None:
         address, self.address, self._socket = self.address, None, None
@@ -61,7 +71,7 @@ class Listener:
             cause = error.socketError
         if cause.errno == errno.EADDRINUSE:
             problem = f"Port {address.port} is already in use. Stop what uses it, or choose another"
-            raise BridgeError(f"{problem} with `agent-bridge configure --port PORT`.")
+            raise _PortTaken(f"{problem} with `agent-bridge configure --port PORT`.")
         if cause.errno in (errno.EADDRNOTAVAIL, errno.ENODEV) or isinstance(cause, gaierror):
             problem = f"This PC does not have the address {address.host}. Bring that network up, or choose another"
             raise AddressMissing(f"{problem} with `agent-bridge configure --bind ADDRESS`.")

@@ -89,6 +89,10 @@ class MissingAddressTests(BrokerCase):
         self.assertEqual(desk.call("status")["problems"], [])
         laptop.link_to(desk, "10.1.0.9")
 
+        rival = BrokerProcess(self, "rival", prefix=there.prefix, port=48148).start()
+        self.assertIn("already in use", desk.run("configure", "--bind", "0.0.0.0").stderr)
+        self.assertEqual(desk.call("network")["port"], 48148)
+        rival.kill()
         self.assertTrue(desk.call("configure", changes={"bind": "0.0.0.0"})["enabled"])
         eventually(lambda: desk.call("network")["paired"][0]["connected"])
         self.assertEqual(desk.call("review_settings", changes={"bind": "10.1.0.9"})["cutOff"], [])
