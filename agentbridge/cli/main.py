@@ -23,6 +23,7 @@ _SECTIONS = {
         "completion": "completion",
     },
     "Messages": {"peers": "mail", "send": "mail", "inbox": "mail", "sent": "mail", "history": "history"},
+    "Projects": {"send-project": "projects", "apply": "projects"},
     "Files": {"send-files": "files", "fetch-files": "files", "transfers": "files", "cancel": "files"},
     "Other PCs": {
         "network": "network",

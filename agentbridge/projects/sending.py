@@ -1,0 +1,277 @@
+"""Packing what another PC lacks of a folder, and handing that to the broker."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agentbridge.errors import BridgeError, InvalidInput, NotFound, NotRunning
+from agentbridge.projects import history, notes, sensitive, trees, versions, writing
+from agentbridge.projects.cleaning import outgoing_folder, tidy
+from agentbridge.projects.commands import StrPath
+from agentbridge.projects.copies import load_copy, new_id, own_clock, save_copy
+from agentbridge.projects.history import Details
+from agentbridge.projects.holdings import Held
+from agentbridge.projects.listing import Disk
+from agentbridge.projects.packs import DIFF_NAME, FORMAT, MOST_BASES, MOST_LEFT_OUT, PACK_NAME, Send, first_line
+from agentbridge.projects.repository import find_repository
+from agentbridge.projects.store import Store, algorithm_of, exclusive, remove
+from agentbridge.projects.targets import require_outside
+from agentbridge.projects.versions import Version, name_of
+from agentbridge.projects.worktree import Worktree
+from agentbridge.system.files import sync
+from agentbridge.text import one_line
+
+if TYPE_CHECKING:
+    from agentbridge.client import Client
+
+_RECENT_SENDS = 4
+_DIFF_BYTES = 2 << 20
+_MOST_NAMED = 200
+
+
+def send_project(
+    client: "Client",
+    to: str,
+    path: StrPath = ".",
+    *,
+    message: str | None = None,
+    include: Iterable[str] = (),
+    queue: bool = True,
+) -> dict[str, Any]:
+    """What `send_files` gives, plus `summary`, `leftOut` and `notes`."""
+    home, folder = client.home, Path(os.path.realpath(path))
+    require_outside(home, folder)
+    if not folder.is_dir():
+        raise NotFound(f"There is no folder {folder}. Name the project's folder, after the peer.")
+    with exclusive(home) as git:
+        repository, copy = find_repository(git, folder), load_copy(home, folder)
+        store = Store(home, git, copy["project"], repository.algorithm if repository else algorithm_of(copy["tree"]))
+        worktree = Worktree(git, store, copy, repository)
+        recipient = _Recipient(client, store, to)
+        try:
+            remarks = writing.finish(worktree)
+            tree = worktree.snapshot()
+        finally:
+            recipient.hear_answer()
+        included = _included(worktree, include)
+        files = worktree.snapshot_with(included) if included else tree
+        if files == store.empty:
+            raise InvalidInput(f"{folder} has no files to send: it is empty, or all are ignored or secret.")
+        send, details = _describe(worktree, recipient, tree, files, set(included))
+        outgoing = outgoing_folder(home) / new_id()
+        earlier_clock = copy["clock"]
+        try:
+            outgoing.mkdir(parents=True)
+            summary, _ = _write_diff(worktree, recipient, send, details, outgoing / DIFF_NAME)
+            commits = _write_pack(worktree, recipient, send, details, outgoing / PACK_NAME)
+            paths = [outgoing / DIFF_NAME, outgoing / PACK_NAME]
+            sync(paths, [outgoing, outgoing.parent])
+            copy["clock"], copy["tree"] = send["version"]["clock"], tree
+            save_copy(home, copy)
+            started = client.send_files(to, paths)
+        except NotRunning:
+            # The broker may have taken the transfer before it went.
+            raise
+        except (BridgeError, OSError):
+            remove(outgoing)
+            if copy["clock"] != earlier_clock:
+                save_copy(home, {**copy, "clock": earlier_clock})
+            store.save()
+            raise
+        exchanged = {recipient.pc: started["id"]}
+        store.catalog["sends"][name_of(send["version"])] = {"send": send, "commits": commits, "exchanged": exchanged}
+        tidy(store)
+    if repository and repository.prefix:
+        remarks.append(f"Only {repository.prefix} of its repository goes, as plain files without history.")
+    return {**started, "summary": summary, "leftOut": send["leftOut"], "notes": remarks}
+
+
+class _Recipient:
+    """What the other PC has. It is asked while the snapshot is taken."""
+
+    pc: str
+    # The sends that a pack can build on, newest first.
+    holds: list[Held]
+
+    def __init__(self, client: "Client", store: Store, to: str) -> None:
+        self._client = client
+        self._sends = store.catalog["sends"]
+        latest: dict[str, list[str]] = {}
+        for held in self._sends.values():
+            for pc, transfer in held["exchanged"].items():
+                latest.setdefault(pc, []).extend(filter(None, [transfer]))
+        transfers = latest.get(to.rpartition("/")[0].strip()) or [each for pc in latest for each in latest[pc][-2:]]
+        self._question = client.submit("held_sends", to=to, project=store.project, transfers=transfers[-_RECENT_SENDS:])
+
+    def hear_answer(self) -> None:
+        answer = self._question.result()
+        self.pc, told = answer["pc"], answer.get("held")
+        exchanged = [name for name, held in self._sends.items() if self.pc in held["exchanged"]]
+        arrived = [name for name in exchanged[-2 * _RECENT_SENDS :] if name in (told or ()) or self._has_arrived(name)]
+        # Those that it has had, whether or not it has them still. One that was cancelled is not among them.
+        self.had = [self._sends[name] for name in reversed(arrived)]
+        self.holds = (
+            self.had if told is None else [held for name, held in reversed(self._sends.items()) if name in told]
+        )
+
+    def _has_arrived(self, name: str) -> bool:
+        transfer = self._sends[name]["exchanged"][self.pc]
+        try:
+            return transfer is None or self._client.transfer(transfer)["status"] == "completed"
+        except NotFound:
+            return False
+
+
+def _included(worktree: Worktree, patterns: Iterable[str]) -> list[str]:
+    listing, included = worktree.listing, set()
+    for pattern in map(str.strip, patterns):
+        found = listing.matching(pattern) if pattern else []
+        if not found:
+            raise InvalidInput(f"No file in {worktree.folder} matches {pattern!r}. Write it as in a .gitignore file.")
+        included.update(found)
+    unseen = included - listing.tracked - listing.untracked
+    return [path for path in unseen if not (worktree.folder / path).is_relative_to(worktree.store.home.path)]
+
+
+def _describe(
+    worktree: Worktree, recipient: _Recipient, tree: str, files: str, included: set[str]
+) -> tuple[Send, Details]:
+    store, copy, repository, listing = worktree.store, worktree.copy, worktree.repository, worktree.listing
+    known = store.versions()
+    clock = own_clock(copy, known)
+    bases = [version for version in versions.frontier(clock, known) if version["origin"] != copy["id"]]
+    # A PC that has lost its store still has the files, and needs to see what they came from.
+    lost = [held["send"]["version"] for held in recipient.had[:_RECENT_SENDS] if held not in recipient.holds]
+    bases += [version for version in lost if version not in bases and versions.contains(clock, version)]
+    clock = versions.joined(clock, {copy["id"]: max(int(time.time() * 1000), clock.get(copy["id"], 0) + 1)})
+    head = repository.head if repository else None
+    version: Version = {"origin": copy["id"], "clock": clock, "tree": tree, "head": head}
+    unsent = [path for path in copy["withheld"] if path not in included]
+    masked = Disk(worktree.folder).files_among(listing.unwatched)
+    details: Details = {
+        "commits": [],
+        "ancestors": [],
+        "added": [],
+        "withheld": sorted({*unsent, *listing.hollow, *masked}),
+    }
+    if repository:
+        details["commits"], details["ancestors"] = _history(worktree, bases)
+    if repository and not repository.prefix:
+        new = ("diff-index", "--cached", "-z", "--name-only", "--diff-filter=A", head or store.empty, "--")
+        details["added"] = repository.git.start(*new).fields()
+    send: Send = {
+        "format": FORMAT,
+        "project": store.project,
+        "name": worktree.folder.name,
+        "version": version,
+        "files": files,
+        "branch": repository.branch if repository and not repository.prefix else None,
+        "prefix": repository.prefix if repository else "",
+        "details": history.write_details(store, details),
+        "bases": bases[-MOST_BASES:],
+        "leftOut": _left_out(worktree, included),
+    }
+    return send, details
+
+
+def _history(worktree: Worktree, bases: list[Version]) -> tuple[list[str], list[str]]:
+    """A long one takes time to list, so that is done once for each commit."""
+    assert worktree.repository
+    for held in worktree.store.catalog["sends"].values():
+        version = held["send"]["version"]
+        if (version["origin"], version["head"]) == (worktree.copy["id"], worktree.repository.head):
+            details = history.read_details(worktree.store, held["send"]["details"])
+            return details["commits"], details["ancestors"]
+    return history.recent_history(worktree.repository, {base["head"] for base in bases})
+
+
+def _left_out(worktree: Worktree, included: set[str]) -> list[str]:
+    listing = worktree.listing
+    # Most are ignored as well, and the recipient will miss them all the same.
+    at_top = Disk(worktree.folder).files_among(filter(sensitive.has_secret_name, os.listdir(worktree.folder)))
+    reasons = {
+        **dict.fromkeys(worktree.copy["withheld"], "ignored on the sender's side"),
+        **dict.fromkeys(sorted({*worktree.secrets, *at_top} - listing.tracked), "may hold a secret"),
+        **dict.fromkeys(listing.hollow, "a submodule that is not checked out"),
+    }
+    named = [f"{one_line(path[:1000])} ({reason})" for path, reason in reasons.items() if path not in included]
+    return [*named[-MOST_LEFT_OUT:], *([f"and {len(named) - MOST_LEFT_OUT:,} more"] if named[MOST_LEFT_OUT:] else [])]
+
+
+def _write_diff(
+    worktree: Worktree, recipient: _Recipient, send: Send, details: Details, path: Path
+) -> tuple[str, list[str]]:
+    """Gives the summary and the changed paths, for the notice."""
+    store, files = worktree.store, send["files"]
+    had = (held["send"]["version"] for held in recipient.had)
+    earlier = next((version["tree"] for version in had if versions.contains(send["version"]["clock"], version)), None)
+    base = earlier or worktree.committed_tree() or store.empty
+    # A submodule's files would be all there is to read, and what is withheld has not been deleted.
+    changes = trees.diff(store, base, files)
+    inner = {path for path, (old, _) in changes.items() if old and old.mode == trees.SUBMODULE}.union(
+        details["withheld"]
+    )
+    hidden = {path: new for path, (_, new) in changes.items() if inner and inner & {path, *trees.way_to(path)}}
+    base = trees.edited(store, base, hidden)
+    changes = trees.diff(store, base, files)
+    patch = (
+        store.git.using("core.quotePath=false").start("diff-tree", "-r", "-p", "-M", base, files).beginning(_DIFF_BYTES)
+    )
+    where = f" on branch {one_line(send['branch'])}" if send["branch"] else ""
+    if earlier:
+        summary = f"Changed since the last exchange{where}: {notes.tally(changes)}."
+    elif base == store.empty:
+        summary = f"The whole project{where}: {notes.files(len(changes))}."
+    else:
+        summary = f"The whole project{where}. Not yet committed: {notes.tally(changes)}."
+    if watched := sensitive.run_by_tools(changes):
+        summary += f" Tools act on {notes.some(watched)} by themselves."
+    if send["leftOut"]:
+        summary += f" Left out: {notes.some(send['leftOut'])}."
+    if len(patch) == _DIFF_BYTES:
+        patch = patch[: patch.rfind(b"\n") + 1] + b"\nThe diff is cut off here. Apply the project to see the rest.\n"
+    path.write_bytes(f"{summary}\n\n".encode() + patch)
+    return summary, [one_line(each) for each in list(changes)[:_MOST_NAMED]]
+
+
+def _write_pack(worktree: Worktree, recipient: _Recipient, send: Send, details: Details, path: Path) -> list[str]:
+    """Gives the commits that the send consists of, which are then in the store too."""
+    store = worktree.store
+    commits = history.commits_of(store, send, details)
+    lacking, needed = set(commits), list[Held]()
+    for held in recipient.holds:
+        if not needed or lacking.intersection(held["commits"]):
+            needed.append(held)
+            lacking.difference_update(held["commits"])
+    packed = [commit for commit in commits if commit in lacking]
+    needs: list[Any] = [
+        {"send": name_of(held["send"]["version"]), "transfer": held["exchanged"].get(recipient.pc)} for held in needed
+    ]
+    with open(path, "wb") as file:
+        file.write(first_line({**send, "needs": needs, "commits": packed}))
+        file.flush()
+        if not store.commits and (whole := store.keep(commits)):
+            with open(whole, "rb") as stored:
+                shutil.copyfileobj(stored, file)
+            return commits
+        packing = store.start_packing(packed, [tip for held in needed for tip in _tips(store, held)], file)
+        try:
+            latest = list(store.catalog["sends"].values())[-1:]
+            near = [store.wrapper(worktree.copy["tree"] or store.empty)]
+            store.keep(commits, [*near, *(tip for held in latest for tip in _tips(store, held))])
+        finally:
+            packing.result()
+    return commits
+
+
+def _tips(store: Store, held: Held) -> list[str]:
+    """The commits of a send whose files the next one is likely to share."""
+    send = held["send"]
+    return [
+        each
+        for each in (store.wrapper(send["files"]), send["details"], send["version"]["head"])
+        if each and each in held["commits"]
+    ]

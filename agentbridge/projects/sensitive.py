@@ -1,0 +1,34 @@
+"""Files that are not sent unless asked for, and files whose arrival is worth a look."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+_ENVIRONMENT = r"\.env(?:[.-](?![^/]*(?:example|sample|template|dist)$)[^/]*)?|(?!example|sample)[^/]+\.env"
+_KEYS = r"id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|[^/]+\.(?:p12|pfx|jks|keystore|ppk)|master\.key"
+_SECRET_NAME = re.compile(f"{_ENVIRONMENT}|{_KEYS}", re.IGNORECASE)
+# With the start of the key itself, so that code which only mentions the heading is no secret. JSON writes \n.
+_KEY_TEXT = re.compile(
+    rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])+(?:[A-Za-z0-9+/]{32}|[A-Za-z-]+: )"
+    rb"|AGE-SECRET-KEY-1\w{50}"
+)
+_SNIFFED_BYTES = 16384
+_RUN_BY_TOOLS = re.compile(
+    r"(?:^|/)(?:\.(?:claude|codex|opencode|agents|cursor|gemini|vscode|devcontainer|husky|githooks)(?:/|$)"
+    r"|(?:\.mcp\.json|\.envrc|opencode\.jsonc?|(?:claude|agents)(?:\.\w+)?\.md|\.?mise\.toml|\.?lefthook\.ya?ml"
+    r"|\.pre-commit-config\.yaml)$)",
+    re.IGNORECASE,
+)
+
+
+def has_secret_name(path: str) -> bool:
+    return _SECRET_NAME.fullmatch(path, path.rfind("/") + 1) is not None
+
+
+def holds_private_key(file: Path) -> bool:
+    with open(file, "rb", buffering=0) as opened:
+        return _KEY_TEXT.search(opened.read(_SNIFFED_BYTES)) is not None
+
+
+def run_by_tools(paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if _RUN_BY_TOOLS.search(path)]
