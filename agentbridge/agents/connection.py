@@ -1,23 +1,28 @@
-"""An agent's place at the broker, kept for as long as the agent's client runs."""
+"""An agent's place at the broker, kept for as long as its session is open."""
 
 import asyncio
 import contextlib
 import logging
 import os
+import sys
+
+import psutil
 
 from agentbridge import __version__
+from agentbridge.agents.adapters import Adapter, Reach, adapter_for
 from agentbridge.agents.notice import notice
-from agentbridge.agents.waking import WakePath, wake_path
 from agentbridge.client import Client, Document, Pending
 from agentbridge.errors import BridgeError, NotRunning
 from agentbridge.home import Home
 from agentbridge.launch import connect_or_start
+from agentbridge.system.cwd import real_folder
 
 _FIRST_PAUSE_SECONDS = 0.1
 _STOPPED_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 30
 _WAKE_POLL_SECONDS = 3600
 _GREETING_SECONDS = 4
+_IDENTITY_SECONDS = 3
 
 log = logging.getLogger(__name__)
 
@@ -35,16 +40,21 @@ class BrokerConnection:
     def __init__(self, home: Home, name: str | None, job_of: str | None) -> None:
         self.name = name
         self.agent = "other"
-        self.folder = os.path.realpath(".")
-        self.wake_path = WakePath()
+        self.folder = real_folder(".")
+        self.adapter = Adapter()
         self.version_warning: str | None = None
         self._home = home
         self._job_of = job_of
         self._client: Client | None = None
         self._problem = ""
+        self._reach: Reach = "open"
+        # The session's id and its parent's, as the broker has them.
+        self._told: tuple[str | None, str | None] = (None, None)
+        self._changed = asyncio.Event()
         self._wanted = asyncio.Event()
         self._attempted = asyncio.Event()
-        self._task: asyncio.Task[None] | None = None
+        self._may_greet = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
 
     @property
     def is_online(self) -> bool:
@@ -52,18 +62,17 @@ class BrokerConnection:
 
     async def start(self, agent: str) -> None:
         """Join, and join again whenever the broker comes back."""
-        if self._task:
+        if self._tasks:
             return
-        self.agent, self.wake_path = agent, wake_path(agent)
-        self._task = asyncio.create_task(self._stay())
+        self.agent, self.adapter = agent, adapter_for(agent)
+        self._tasks = [asyncio.create_task(work) for work in (self.adapter.watch(self._set_reach), self._stay())]
         # Clients give up on a server that is slow to greet them.
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._attempted.wait(), _GREETING_SECONDS)
+        await _wait(self._may_greet, _GREETING_SECONDS)
 
     async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def client(self) -> Client:
         """The connection. If there is none, try for one now, and raise why that failed."""
@@ -82,10 +91,21 @@ class BrokerConnection:
             self._forget(client)
             raise NotRunning("The broker went away during this call, which may or may not have taken effect.") from None
 
-    async def identify(self, session_id: str) -> None:
-        if session_id != self.wake_path.session_id:
-            self.wake_path.identify(session_id)
-            await self.call("describe", session_id=self.wake_path.session_id)
+    async def catch_up(self) -> None:
+        """Return once the broker knows what the adapter has learnt from a call."""
+        told = (self.adapter.session_id, self.adapter.parent_id)
+        if told == self._told:
+            return
+        if self.adapter.parent_id != self._told[1]:
+            self._client = None
+            self._changed.set()
+        with contextlib.suppress(BridgeError):
+            await self.call("describe", session_id=self.adapter.session_id)
+            self._told = told
+
+    def _set_reach(self, reach: Reach) -> None:
+        self._reach = reach
+        self._changed.set()
 
     async def _stay(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
@@ -94,6 +114,7 @@ class BrokerConnection:
         while True:
             try:
                 with await asyncio.to_thread(Client if stopped else connect_or_start, self._home) as client:
+                    await self._await_identity(client)
                     await self._join(client)
                     pause = _FIRST_PAUSE_SECONDS
                     await self._attend(client)
@@ -102,41 +123,59 @@ class BrokerConnection:
                 self._end_attempt()
                 if not stopped:
                     log.warning("%s", error)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), _STOPPED_PAUSE_SECONDS if stopped else pause)
+            await _wait(self._wanted, _STOPPED_PAUSE_SECONDS if stopped else pause)
+            while self._reach == "closed":
+                await self._changed.wait()
+                self._changed.clear()
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
             stopped = self._home.stopped.exists()
 
+    async def _await_identity(self, client: Client) -> None:
+        """Beside another session of our kind we may be its subagent, or about to replace it. So take no name yet."""
+        if not self.adapter.may_be_subagent or self.adapter.session_id or self.name or self._job_of:
+            return
+        peers = await asyncio.to_thread(client.peers)
+        if any((peer["agent"], peer["cwd"], peer.get("host")) == (self.agent, self.folder, None) for peer in peers):
+            self._may_greet.set()
+            await _wait(self._wanted, _IDENTITY_SECONDS)
+
     async def _join(self, client: Client) -> None:
         self.version_warning = _version_warning(client.broker_version)
-        details = {"job_of": self._job_of, "agent_pid": os.getppid(), "session_id": self.wake_path.session_id}
+        self._told = session_id, parent_id = self.adapter.session_id, self.adapter.parent_id
+        details = {"job_of": self._job_of, "agent_pid": agent_pid(), "session_id": session_id, "parent_id": parent_id}
         peer = await asyncio.to_thread(lambda: client.join(self.name, agent=self.agent, cwd=self.folder, **details))
         # Mail goes by name, so after a restart we ask for the one that we had.
         self.name = peer["name"]
-        self._client = client
-        self._end_attempt()
+        if parent_id == self.adapter.parent_id:
+            self._client = client
+            self._end_attempt()
 
     async def _attend(self, client: Client) -> None:
-        """Pass on the broker's wakes until it goes away."""
-        offer = asyncio.create_task(self._offer_waking(client))
+        """Until the broker goes away, or this connection no longer fits the session."""
+        waking = asyncio.create_task(self._pass_on_wakes(client))
+        waking.add_done_callback(lambda _: self._changed.set())
+        try:
+            while self._client is client and self._reach != "closed" and not waking.done():
+                self._changed.clear()
+                await answer(client.submit("describe", wake_available=self._reach == "wakeable"))
+                await self._changed.wait()
+        except NotRunning:
+            pass
+        finally:
+            waking.cancel()
+            self._forget(client)
+
+    async def _pass_on_wakes(self, client: Client) -> None:
         try:
             while True:
                 if unread := (await answer(client.submit("await_wake", wait=_WAKE_POLL_SECONDS)))["unread"]:
                     await self._wake(unread)
-        except NotRunning:
-            log.warning("The broker has gone away.")
-        finally:
-            offer.cancel()
-            self._forget(client)
-
-    async def _offer_waking(self, client: Client) -> None:
-        with contextlib.suppress(OSError, NotRunning):
-            if await self.wake_path.opened():
-                await answer(client.submit("describe", wake_available=True))
+        except BridgeError as error:
+            log.warning("%s", error)
 
     async def _wake(self, unread: int) -> None:
         try:
-            await self.wake_path.push(notice(unread))
+            await self.adapter.push(notice(unread))
         except (OSError, BridgeError) as error:
             # The broker asks again when nobody answers.
             log.warning("Cannot wake the session: %s", error)
@@ -146,9 +185,24 @@ class BrokerConnection:
             self._client = None
 
     def _end_attempt(self) -> None:
+        self._may_greet.set()
         self._wanted.clear()
         self._attempted.set()
         self._attempted = asyncio.Event()
+
+
+def agent_pid() -> int:
+    """The client's process. A Windows venv's python.exe is a launcher, which runs the real one with its arguments."""
+    with contextlib.suppress(psutil.Error):
+        parent = psutil.Process(os.getppid())
+        if parent.cmdline()[1:] == sys.orig_argv[1:]:
+            return int(parent.ppid())
+    return os.getppid()
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
 
 
 _STOPPED = "The user stopped the broker with `agent-bridge stop`. It is back once they run `agent-bridge start`."
@@ -159,5 +213,5 @@ def _version_warning(broker_version: str) -> str | None:
         return None
     return (
         f"The broker is version {broker_version} and this session's server is {__version__}. Tell the user to run "
-        "`agent-bridge stop` and then `agent-bridge start`, and to restart this session if they still differ."
+        "`agent-bridge restart`, and to restart this session if they still differ."
     )

@@ -15,6 +15,8 @@ from agentbridge.client import Client, Document
 _PATIENCE_SECONDS = 1
 # The end of a turn holds nobody up, and a broker that misses it takes the session for busy. Clients allow 5 s.
 _STOP_PATIENCE_SECONDS = 3
+# Claude Code has no event for an interruption, but notifies once it has been idle for a minute.
+_CUT_SHORT = ("Interrupt", "StopFailure", "Notification")
 
 
 def respond(agent: str, home: str, event: Document) -> None:
@@ -29,6 +31,8 @@ def respond(agent: str, home: str, event: Document) -> None:
         # A subagent would take the news, and its parent would never hear it.
         if name in ("PermissionRequest", "PermissionReply") or event.get("agent_id"):
             client.call("approval", awaited=name == "PermissionRequest", **session)
+        elif name in _CUT_SHORT:
+            client.call("interrupted", **session)
         elif unread := client.call("hook", activity="idle" if name == "Stop" else "busy", **session)["unread"]:
             os.write(sys.stdout.fileno(), json.dumps(_announcement(name, notice(unread))).encode())
             client.call("announced", **session)

@@ -1,7 +1,6 @@
 """`agent-bridge mcp`: one agent's session, served over stdio until its client goes."""
 
 import asyncio
-import contextlib
 import logging
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,6 @@ from agentbridge.agents.connection import BrokerConnection
 from agentbridge.agents.handover import Handover
 from agentbridge.agents.stdio import Input, Output, OutputGauge
 from agentbridge.agents.tools import ToolCall
-from agentbridge.errors import BridgeError
 from agentbridge.home import Home
 
 # Each call that waits for the broker holds a thread.
@@ -72,15 +70,16 @@ class _AgentServer:
         return types.ListToolsResult(tools=catalog.listing())
 
     async def _call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        thread = (ctx.meta or {}).get("threadId")
-        if isinstance(thread, str):
-            with contextlib.suppress(BridgeError):
-                await self._connection.identify(thread)
-        # This tool is not listed. Codex's hook calls it, and would show anything that it said to the model.
+        arguments, meta, adapter = dict(params.arguments or {}), ctx.meta or {}, self._connection.adapter
+        # This tool is not listed. Hooks call it, and would show anything that it said to the model.
         if params.name == "identify":
+            adapter.identify(arguments, meta)
+            await self._connection.catch_up()
             return types.CallToolResult(content=[])
-        call = ToolCall(self._connection, self._handover, ctx.request_id)
-        text, failed = await call.run(params.name, params.arguments or {})
+        subagent = await adapter.is_from_subagent(arguments, meta)
+        await self._connection.catch_up()
+        call = ToolCall(self._connection, self._handover, ctx.request_id, subagent=subagent)
+        text, failed = await call.run(params.name, arguments)
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
 

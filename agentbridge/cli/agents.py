@@ -1,11 +1,13 @@
 """Commands for coding agents: `mcp`, `install` and `uninstall`."""
 
+import contextlib
 from typing import TYPE_CHECKING
 
 import click
 
 from agentbridge.cli.common import Invocation, standard
-from agentbridge.errors import BridgeError
+from agentbridge.errors import BridgeError, NotRunning
+from agentbridge.home import Home
 
 if TYPE_CHECKING:
     from agentbridge.agents.install.plan import AgentClient, Step
@@ -51,42 +53,55 @@ def mcp(cli: Invocation, name: str | None, agent: str | None, job_of: str | None
 @_names
 @_yes
 @_dry_run
-@click.option("--no-approve", is_flag=True, help="Do not pre-approve the mail tools.")
+@click.option("--no-approve", is_flag=True, help="Do not pre-approve the mail tools and reading the inbox.")
+@click.option(
+    "--approve-projects",
+    is_flag=True,
+    help="Also pre-approve send_project and apply_project, for a PC that works unattended.",
+)
 @standard
-def install(cli: Invocation, names: tuple[str, ...], yes: bool, dry_run: bool, no_approve: bool) -> None:
+def install(
+    cli: Invocation, names: tuple[str, ...], yes: bool, dry_run: bool, no_approve: bool, approve_projects: bool
+) -> None:
     """Register with Claude Code, Codex and opencode.
 
     Without a name, this takes each of them that is on PATH. It shows its plan and asks before it changes anything.
     """
     from agentbridge.agents.install import node_plugin_traces
-    from agentbridge.agents.install.plan import MAIL_TOOLS
+    from agentbridge.agents.install.plan import MAIL_TOOLS, PROJECT_TOOLS
 
-    plan = {client: client.install_steps() for client in _found(cli, names)}
+    if no_approve and approve_projects:
+        raise click.UsageError("--no-approve and --approve-projects contradict each other. Give one of them.")
+    plan, warnings = _plan(cli, names, MAIL_TOOLS + PROJECT_TOOLS * approve_projects)
     if no_approve:
         plan = _without_approvals(plan)
     _show(cli, plan, "is already set up")
-    warnings = node_plugin_traces(cli.home)
-    if warnings:
-        cli.warn("", "Warning: the Node plugin has the same tools, home and ports, so use only one of us.", *warnings)
-    tools = ", ".join(MAIL_TOOLS)
+    cli.warn(*warnings)
+    if traces := node_plugin_traces(cli.home):
+        cli.warn("", "Warning: the Node plugin has the same tools, home and ports, so use only one of us.", *traces)
     offering = plan != _without_approvals(plan)
     if any(plan.values()):
         cli.say(
             "",
             "Mail from this PC and from paired PCs will wake idle sessions, which spends tokens.",
-            f'To prevent that, set "wake": {{"enabled": false}} in {cli.home.config}.',
+            "To prevent that, run `agent-bridge configure --no-wake`.",
         )
     if offering:
-        cli.say(f"The mail tools are {tools}. The tools that move files are never pre-approved.")
+        cli.say(
+            f"The mail tools are {', '.join(MAIL_TOOLS)}. The inbox is {cli.home.inbox}.",
+            "With the project tools, a peer can have an agent here change a folder or send one, without asking you."
+            if approve_projects
+            else "The tools that move files will still ask.",
+        )
     if not dry_run and not yes:
         if any(_without_approvals(plan).values()):
-            _ask_to_proceed(cli)
-        if offering and not cli.confirm("Pre-approve the mail tools, so that a woken agent can answer without you?"):
+            _ask_to_proceed(cli, default=True)
+        if offering and not cli.confirm("Pre-approve, so that a woken agent can answer without you?", default=True):
             plan = _without_approvals(plan)
     applied = _apply(plan, dry_run)
     theirs = [] if dry_run else [step for client in plan for step in client.steps_left_to_user()]
     closing = ["", "Done. Restart any open agent sessions."] if applied else []
-    cli.report({**_summary(plan, applied), "warnings": warnings, "yourSteps": theirs}, *closing, *theirs)
+    cli.report({**_summary(plan, applied), "warnings": warnings + traces, "yourSteps": theirs}, *closing, *theirs)
 
 
 @click.command()
@@ -95,13 +110,53 @@ def install(cli: Invocation, names: tuple[str, ...], yes: bool, dry_run: bool, n
 @_dry_run
 @standard
 def uninstall(cli: Invocation, names: tuple[str, ...], yes: bool, dry_run: bool) -> None:
-    """Undo `install`. Pairings, mail and received files stay."""
+    """Undo `install`, and say what is still running and stored."""
     plan = {client: client.uninstall_steps() for client in _named(cli, names)}
     _show(cli, plan, "has nothing of ours")
     if any(plan.values()) and not dry_run and not yes:
-        _ask_to_proceed(cli)
+        _ask_to_proceed(cli, default=False)
     applied = _apply(plan, dry_run)
-    cli.report(_summary(plan, applied), *(["", "Done. Open sessions keep the tools until they end."] * applied))
+    closing = ["", "Done. Open sessions keep the tools until they end."] if applied else []
+    remaining = _remaining(cli, [client for client in _named(cli, ()) if names and client.name not in names])
+    cli.report({**_summary(plan, applied), "remaining": remaining}, *closing, "", *remaining)
+
+
+def _remaining(cli: Invocation, others: "list[AgentClient]") -> list[str]:
+    """What is still running and stored, in the order in which to remove it."""
+    from agentbridge.system.login import login_item
+
+    option = "" if cli.home.path == Home().path else f" --home {cli.home.path}"
+    lines = []
+    for client in others:
+        with contextlib.suppress(BridgeError):
+            if client.is_registered():
+                lines.append(f"{client.title} still has the tools. Run `agent-bridge uninstall {client.name}{option}`.")
+    if login_item(cli.home).is_installed():
+        lines.append(f"The broker starts when you log in. Run `agent-bridge service uninstall{option}`.")
+    with contextlib.suppress(NotRunning), cli.connect():
+        lines.append(f"The broker is running, and paired PCs can reach it. Run `agent-bridge stop{option}`.")
+    if cli.home.path.exists():
+        lines.append(f"Keys, mail, received files and projects are in {cli.home.path}. Delete it to remove them.")
+    return [
+        *lines,
+        "The package is txagentbridge. Remove it with what installed it, as in `pipx uninstall txagentbridge`.",
+    ]
+
+
+def _plan(cli: Invocation, names: tuple[str, ...], approved: tuple[str, ...]) -> "tuple[Plan, list[str]]":
+    """With a warning for each client that is left out for its version. That is an error if it leaves too little."""
+    from agentbridge.agents.install.plan import Unsupported
+
+    clients = _found(cli, names)
+    plan, warnings = {}, []
+    for client in clients:
+        try:
+            plan[client] = client.install_steps(approved)
+        except Unsupported as error:
+            if names or len(clients) == 1:
+                raise
+            warnings.append(f"{client.title} is left out. {error}")
+    return plan, warnings
 
 
 def _named(cli: Invocation, names: tuple[str, ...]) -> "list[AgentClient]":
@@ -129,9 +184,9 @@ def _show(cli: Invocation, plan: "Plan", when_empty: str) -> None:
         cli.say(heading, *(f"  - {step.description}" for step in steps))
 
 
-def _ask_to_proceed(cli: Invocation) -> None:
+def _ask_to_proceed(cli: Invocation, *, default: bool) -> None:
     try:
-        agreed = cli.confirm("Go ahead?")
+        agreed = cli.confirm("Go ahead?", default=default)
     except click.Abort:
         agreed = False
     if not agreed:

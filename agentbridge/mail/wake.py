@@ -31,13 +31,15 @@ _RETRIES = 2
 # How long a hook has to say that it has passed a wake on, before one is pushed instead.
 _HOOK_SECONDS = 1
 # How long mail is left for a session to notice by itself. One without hooks may be waiting for this very message,
-# and a busy one may have been interrupted, which no hook reports.
+# and a busy one may have been interrupted, which not every client reports.
 _PATIENCE_SECONDS = {"idle": 0, None: 1, "busy": _LAPSE_SECONDS}
 
 
 @attrs.define
 class _Attention:
     has_wake_path: bool = False
+    # The client holds pushes back until its next turn.
+    is_paused: bool = False
     # The seq of the newest message that a hook has told of, and of the newest that a wake was for.
     told: int = 0
     woken_for: int = 0
@@ -48,6 +50,10 @@ class _Attention:
     # While a wake is unanswered.
     lapses_at: float = -math.inf
     retries_left: int = 0
+
+    @property
+    def takes_pushes(self) -> bool:
+        return self.has_wake_path and not self.is_paused
 
 
 class _Budget:
@@ -117,7 +123,7 @@ class Waker:
         if not self._budget.allows(session.name, from_console=letter.sender_name == CONSOLE):
             return "budget"
         # A hook keeps a busy session's turn going.
-        return None if self._attention(session).has_wake_path or session.activity == "busy" else "no-path"
+        return None if self._attention(session).takes_pushes or session.activity == "busy" else "no-path"
 
     def exhausted(self) -> list[str]:
         """The sessions that have run out of wakes."""
@@ -133,7 +139,7 @@ class Waker:
         awaits_approval: bool | None = None,
     ) -> None:
         """Record what is given, and bring what peers see up to date."""
-        if session is self._presence.console:
+        if session is self._presence.console or self._presence.sessions.get(session.name) is not session:
             return
         attention = self._attention(session)
         if wake_available is not None:
@@ -142,7 +148,7 @@ class Waker:
             session_id or session.session_id,
             activity or session.activity,
             session.awaits_approval if awaits_approval is None else awaits_approval,
-            attention.has_wake_path and self._budget.renews_at(session.name) is None,
+            attention.takes_pushes and self._budget.renews_at(session.name) is None,
         )
         if facts != (session.session_id, session.activity, session.awaits_approval, session.wake_available):
             session.session_id, session.activity, session.awaits_approval, session.wake_available = facts
@@ -165,6 +171,7 @@ class Waker:
         None of it counts until `announced`, since the client may have given up on the hook.
         """
         attention = self._attention(session)
+        attention.is_paused = False
         if activity == "busy":
             self.describe(session, session_id, activity="busy", awaits_approval=False)
             newest = await self._database.run(newest_unread, session.name)
@@ -190,12 +197,19 @@ class Waker:
         if offered > attention.told:
             attention.told, attention.unnoticed_since = offered, None
 
+    def interrupted(self, session: Session, *, pauses: bool) -> None:
+        """Whoever stopped the turn does not want it started again by mail that it had been told of."""
+        attention = self._attention(session)
+        attention.woken_for = max(attention.woken_for, attention.told)
+        attention.lapses_at, attention.retries_left, attention.is_paused = -math.inf, 0, pauses
+        self.describe(session, activity="idle", awaits_approval=False)
+
     async def await_wake(self, session: Session, wait: float) -> int:
         deadline = self._clock.seconds() + wait
         while True:
             self.describe(session)
             renewal = self._budget.renews_at(session.name) or deadline
-            waking = await self._newest_waking(session) if self._attention(session).has_wake_path else None
+            waking = await self._newest_waking(session) if self._attention(session).takes_pushes else None
             due, now = self._due_at(session, waking), self._clock.seconds()
             if waking and due <= now:
                 self._spend(session, waking)

@@ -2,6 +2,9 @@
 
 from typing import Annotated
 
+import attrs
+
+from agentbridge.errors import NotFound
 from agentbridge.mail.service import MailService
 from agentbridge.operations import operation
 from agentbridge.peers.sessions import Session
@@ -23,14 +26,23 @@ class SessionOperations:
         job_of: Label | None = None,
         agent_pid: int | None = None,
         session_id: Label | None = None,
+        parent_id: Label | None = None,
     ) -> Session:
-        """Bring a session online until `leave`. If `name` is in use, the session gets a numbered one."""
+        """Bring a session online until `leave`. If `name` is in use, the session gets a numbered one.
+
+        A subagent gives its parent's session id. It is no peer: it gets a copy of the parent, to act in its name.
+        """
+        if parent_id:
+            if parent := self._waker.find(agent, None, parent_id):
+                return attrs.evolve(parent)
+            raise NotFound("A subagent acts for its main agent, which is not online. Leave this to the main agent.")
         return await self._mail.join(
             name, agent=agent, cwd=cwd, pid=pid, job_of=job_of, agent_pid=agent_pid, session_id=session_id
         )
 
     def leave(self, session: Session) -> None:
-        self._mail.leave(session)
+        if self._mail.presence.sessions.get(session.name) is session:
+            self._mail.leave(session)
 
     @operation
     async def peers(self) -> Document:
@@ -67,6 +79,16 @@ class SessionOperations:
         """A hook has passed on what `hook` gave it."""
         if session := self._waker.find(agent, agent_pid, session_id):
             self._waker.announced(session)
+        return {}
+
+    @operation
+    async def interrupted(
+        self, agent: Agent, agent_pid: int | None = None, session_id: Label | None = None
+    ) -> Document:
+        """A hook says that its session's turn has ended without finishing."""
+        if session := self._waker.find(agent, agent_pid, session_id):
+            # Codex then holds its queue until the person writes again.
+            self._waker.interrupted(session, pauses=agent == "codex")
         return {}
 
     @operation

@@ -37,7 +37,7 @@ class BrokerLifeTests(SynchronousTestCase):
         self.assertRegex(sessions[0].call("peers"), r'- codex-job-\w{8}: codex, job of "twin"')
         first = psutil.Process(broker.call("status")["pid"])
         self.assertNotIn("AGENT_TEST_KEY", first.environ())
-        self.assertRegex(job.call("inbox"), r"server is 9\.9.*`agent-bridge stop` and then `agent-bridge start`")
+        self.assertRegex(job.call("inbox"), r"server is 9\.9.*`agent-bridge restart`")
         self.assertEqual(job.die(), 0)
 
         waiting = sessions[1].ask("wait_for_message")

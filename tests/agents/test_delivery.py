@@ -9,8 +9,8 @@ import sys
 from twisted.trial.unittest import SynchronousTestCase
 
 from agentbridge.agents.notice import notice
-from tests.agents.sessions import SdkSession
-from tests.support.means import require
+from tests.agents.sessions import BareSession, SdkSession
+from tests.support.means import windows_lacks
 from tests.support.processes import PATIENCE_SECONDS, BrokerProcess, eventually, scratch_folder
 
 
@@ -43,6 +43,23 @@ class HookTests(SynchronousTestCase):
         self.assertIsNone(hook("Stop", "102"))
         self.assertEqual(console.sent(sent["id"])[0]["state"], "delivered")
 
+    def test_finds_a_server_that_a_launcher_started(self):
+        """As python.exe in a Windows venv does, the launcher runs the real Python with the same arguments."""
+        broker = BrokerProcess(self, "desk").start()
+        script = scratch_folder(self) / "launched.py"
+        script.write_text(
+            "import os, subprocess, sys\n"
+            "if os.name == 'posix' and not os.environ.get('LAUNCHED'):\n"
+            "    sys.exit(subprocess.call(sys.orig_argv, env={**os.environ, 'LAUNCHED': '1'}))\n"
+            "import agentbridge.__main__\n"
+        )
+        BareSession(self, broker.home, "--name", "app", "--agent", "claude", command=[sys.executable, script]).call(
+            "peers"
+        )
+        broker.call("send", to="app", body="Hello")
+        event = '{"hook_event_name": "PostToolUse", "session_id": "after-clear"}'
+        self.assertIn(notice(1), run_hook(broker.home, "claude", event, CLAUDE_PID=str(os.getpid())).stdout)
+
     def test_silent_when_anything_is_wrong(self):
         home = scratch_folder(self)
         event = '{"hook_event_name": "Stop"}'
@@ -63,7 +80,7 @@ class HookTests(SynchronousTestCase):
 class WakePathTests(SynchronousTestCase):
     def test_each_client_is_woken_by_its_own_path(self):
         """With only the notice, and without the mail counting as read."""
-        require(os.name == "posix", "Unix sockets and a POSIX shell")
+        windows_lacks("a POSIX shell")
         broker = BrokerProcess(self, "desk").start()
         console = broker.client()
         folder = scratch_folder(self)
@@ -88,7 +105,7 @@ class WakePathTests(SynchronousTestCase):
         SdkSession(self, broker.home, "--name", "claude", client="claude-code", environment=claude)
         wake("claude")
         with inbox.accept()[0] as connection, connection.makefile() as lines:
-            message = {"type": "user", "message": {"role": "user", "content": notice(1)}}
+            message = {"type": "user", "message": {"role": "user", "content": f"{notice(1)} (Notice 1)"}}
             self.assertEqual(list(map(json.loads, lines)), [{"type": "auth", "token": "t"}, message])
 
         (folder / "codex").write_text(f'#!/bin/sh\nprintf "%s|" "$@" > "{folder}/queued"\n')
@@ -103,16 +120,52 @@ class WakePathTests(SynchronousTestCase):
 
         plugin = listen(socket.AF_INET, ("127.0.0.1", 0))
 
-        def next_request():
-            with plugin.accept()[0] as connection, connection.makefile() as lines:
+        def next_request(answer):
+            connection = plugin.accept()[0]
+            self.addCleanup(connection.close)
+            with connection.makefile() as lines:
                 request = json.loads(lines.readline())
-                connection.sendall(b"ok\n")
-                return request
+            connection.sendall(answer)
+            return request, connection
 
         description = json.dumps({"instance": "the-id", "token": "t", "port": plugin.getsockname()[1]})
         environment = {"AGENT_BRIDGE_PLUGIN": description}
         SdkSession(self, broker.home, "--name", "opencode", client="opencode", environment=environment)
-        self.assertEqual(next_request(), {"token": "t"})
+        request, reach = next_request(b"wakeable\n")
+        self.assertEqual(request, {"token": "t"})
         wake("opencode")
-        self.assertEqual(next_request(), {"token": "t", "text": notice(1)})
+        self.assertEqual(next_request(b"ok\n")[0], {"token": "t", "text": notice(1)})
         self.assertEqual([message["state"] for message in console.sent()], ["delivered"] * 3)
+        for change, is_online in [(b"closed\n", False), (b"open\n", True)] * 2:
+            reach.sendall(change)
+            eventually(lambda wanted=is_online: ("opencode" in [peer["name"] for peer in console.peers()]) == wanted)
+
+
+class SubagentTests(SynchronousTestCase):
+    def setUp(self):
+        self.broker = BrokerProcess(self, "desk").start()
+        self.console = self.broker.client()
+
+    def test_claude_codes_shares_the_server(self):
+        session = SdkSession(self, self.broker.home, "--name", "app", client="claude-code")
+        sent = self.console.send("app", "For the parent")
+        for call, subagent, state in [("call-1", "a1", "delivered"), ("call-2", "", "read")]:
+            session.call("identify", call=call, subagent=subagent)
+            self.assertIn("For the parent", session.call("inbox", meta={"claudecode/toolUseId": call}))
+            session.call("peers")
+            self.assertEqual(self.console.sent(sent["id"])[0]["state"], state)
+
+    def test_codexs_has_a_server_but_is_no_peer(self):
+        """Even one that had joined before it learnt what it is."""
+        parent = SdkSession(self, self.broker.home, "--name", "app", "--agent", "codex")
+        parent.call("identify", meta={"threadId": "parent"}, session="parent")
+        child = SdkSession(self, self.broker.home, "--agent", "codex")
+        eventually(lambda: len(self.console.peers()) == 3)
+        meta = {"threadId": "child", "x-codex-turn-metadata": {"session_id": "parent", "parent_thread_id": "parent"}}
+        child.call("send", meta=meta, to="console", message="Hello")
+        self.assertEqual(self.console.inbox()[0]["from"]["name"], "app")
+        eventually(lambda: len(self.console.peers()) == 2)
+        child.close()
+        self.console.send("app", "For the parent")
+        self.assertIn("For the parent", parent.call("inbox"))
+        self.assertEqual([peer["name"] for peer in self.console.peers()], ["console", "app"])

@@ -4,34 +4,38 @@ import os
 import shlex
 import sys
 import tomllib
+from pathlib import PureWindowsPath
 from unittest import mock
 
 from click.testing import CliRunner
 from twisted.trial.unittest import SynchronousTestCase
 
 from agentbridge.agents.install import node_plugin_traces, registrations
+from agentbridge.agents.install.claude import read_rule
+from agentbridge.agents.install.codex import shell_command
 from agentbridge.agents.install.jsonc import JsoncFile
 from agentbridge.cli.main import agent_bridge
 from agentbridge.home import Home
 from tests.agents import stand_in
-from tests.support.means import require
-from tests.support.processes import scratch_folder
+from tests.support.means import windows_lacks
+from tests.support.processes import BrokerProcess, scratch_folder
 
 CLAUDE = ".claude/settings.json"
 CODEX = ".codex/config.toml"
 OPENCODE = ".config/opencode/opencode.jsonc"
-PLUGIN = ".config/opencode/plugins/txagentbridge.js"
-MAIL_TOOLS = ["peers", "inbox", "wait_for_message", "network_status", "send"]
+PLUGIN = ".config/opencode/plugins/txagentbridge/settings.json"
+MAIL_TOOLS = ["peers", "inbox", "wait_for_message", "history", "network_status", "list_files", "send"]
 OWN_HOOK = {"matcher": "Edit", "hooks": [{"type": "command", "command": "make format"}]}
 
 
 class InstallCase(SynchronousTestCase):
     def setUp(self):
-        require(os.name == "posix", "a POSIX shell")
+        windows_lacks("a POSIX shell")
         self.user = scratch_folder(self)
         self.bin = scratch_folder(self)
-        for name in ("claude", "codex", "opencode"):
-            self.put_on_path(name, f'exec {shlex.join([sys.executable, stand_in.__file__, name])} "$@"')
+        self.put_on_path("claude", f'exec {shlex.join([sys.executable, stand_in.__file__])} "$@"')
+        self.put_on_path("codex", "exit 1")
+        self.put_on_path("opencode", "echo opencode v2.2.5")
         environment = mock.patch.dict(os.environ, {"HOME": str(self.user), "PATH": str(self.bin)}, clear=True)
         environment.start()
         self.addCleanup(environment.stop)
@@ -66,22 +70,66 @@ class InstallTests(InstallCase):
             "Codex:",
             "opencode:",
             "paired PCs will wake idle sessions",
-            "never pre-approved",
+            "move files will still ask",
         ):
             self.assertIn(words, plan)
         self.assertEqual(self.files(), {})
 
     def test_needs_a_yes(self):
-        for answers in ("n\n", "\n", ""):
+        for answers in ("n\n", ""):
             self.assertIn("--yes", self.command("install", answers=answers, status=1))
         self.assertEqual(self.files(), {})
 
     def test_approves_only_the_mail_tools(self):
         output = self.command("install", "--yes")
-        self.assertEqual(self.read(CLAUDE)["permissions"]["allow"], [f"mcp__agent-bridge__{t}" for t in MAIL_TOOLS])
-        self.assertEqual(list(self.read(CODEX)["mcp_servers"]["agent-bridge"]["tools"]), MAIL_TOOLS)
-        self.assertIn(f'"allow": {json.dumps(MAIL_TOOLS)}', (self.user / PLUGIN).read_text())
+        self.assert_approved(MAIL_TOOLS)
         self.assertIn("Codex runs new hooks only once you trust them", output)
+
+    def test_pressing_enter_installs(self):
+        self.command("install", answers="\n\n")
+        self.assert_approved(MAIL_TOOLS)
+        self.assertIn("--yes", self.command("uninstall", answers="\n", status=1))
+
+    def test_approving_projects_lasts_until_uninstall(self):
+        self.command("install", "--approve-projects", "--no-approve", status=2)
+        for options in ([], ["--approve-projects"], []):
+            self.command("install", "--yes", *options)
+        self.assert_approved([*MAIL_TOOLS, "send_project", "apply_project"])
+        self.command("uninstall", "--yes")
+        self.assertEqual(list(self.files()), [".claude.json"])
+
+    def assert_approved(self, tools):
+        inbox = self.user / ".agent-bridge/inbox"
+        rules = {f"Read(/{inbox}/**)", *(f"mcp__agent-bridge__{tool}" for tool in tools)}
+        self.assertEqual(set(self.read(CLAUDE)["permissions"]["allow"]), rules)
+        self.assertEqual(list(self.read(CODEX)["mcp_servers"]["agent-bridge"]["tools"]), tools)
+        self.assertEqual((self.read(PLUGIN)["approved"], self.read(PLUGIN)["inbox"]), (tools, str(inbox)))
+
+    def test_opencode_of_unknown_version_gets_no_tools(self):
+        for version in ("3.0.1", "0.15.2", "nightly"):
+            self.put_on_path("opencode", f"echo {version}")
+            self.assertIn("only opencode 1 and 2", self.command("install", "opencode", "--yes", status=1))
+        self.assertIn("opencode is left out", self.command("install", "--yes"))
+        self.assertFalse((self.user / ".config").exists())
+
+    def test_entry_that_would_work_without_the_plugin_goes(self):
+        entry = {"agent-bridge": {"type": "local", "command": ["python", "-m", "agentbridge", "mcp"]}}
+        for servers, left in [(entry, {}), ({"servers": entry}, {}), ({"servers": entry, "a": {}}, {"mcp": {"a": {}}})]:
+            self.write(OPENCODE, json.dumps({"mcp": servers}))
+            self.assertFalse(registrations()[2].complete)
+            self.command("install", "opencode", "--yes")
+            self.assertEqual(self.read(OPENCODE), left)
+            self.assertTrue(registrations()[2].complete)
+
+    def test_codex_ends_closed_conversations_unless_the_user_chose(self):
+        self.write(CODEX, "[mcp_servers.docs]\ncommand = 'docs'\n")
+        self.write(".codex/app-server-control/lock", "")
+        self.assertIn("codex app-server daemon restart", self.command("install", "codex", "--yes"))
+        self.assertEqual(self.read(CODEX)["thread_unload_delay_secs"], 0)
+        self.write(CODEX, "thread_unload_delay_secs = 5\n")
+        self.command("install", "codex", "--yes")
+        self.command("uninstall", "--yes")
+        self.assertEqual(self.read(CODEX), {"thread_unload_delay_secs": 5})
 
     def test_approval_is_a_question_of_its_own(self):
         self.command("install", "claude", answers="y\nn\n")
@@ -97,10 +145,12 @@ class InstallTests(InstallCase):
         self.assertEqual(self.files(), before)
 
     def test_paths_are_absolute_and_quoted(self):
-        home = str(self.user / "it's a $(home)")
-        self.command("install", " Claude Code ", "--yes", "--home", home)
+        home = str(self.user / "it's a $(home) & more")
+        self.command("install", " Claude Code ", "codex", "--yes", "--home", home)
         server = self.read(".claude.json")["mcpServers"]["agent-bridge"]
-        hook = shlex.split(self.read(CLAUDE)["hooks"]["Stop"][0]["hooks"][0]["command"])
+        hook = shlex.split(self.read(".codex/hooks.json")["hooks"]["PostToolUse"][0]["hooks"][0]["command"])
+        [handler] = self.read(CLAUDE)["hooks"]["Stop"][0]["hooks"]
+        self.assertEqual([handler["command"], *handler["args"]], [*hook[:-2], "claude", home])
         self.assertEqual((server["args"][-1], hook[-1], hook[0]), (home, home, server["command"]))
         self.assertTrue(os.path.isabs(hook[0]) and os.access(hook[0], os.X_OK))
 
@@ -115,7 +165,9 @@ class InstallTests(InstallCase):
         claude = self.read(".claude.json")["mcpServers"]["agent-bridge"]
         codex = self.read(CODEX)["mcp_servers"]["agent-bridge"]
         self.assertEqual((claude["env"], claude["args"][-1]), ({"TZ": "UTC"}, str(self.user / "moved")))
-        self.assertEqual((codex["tool_timeout_sec"], codex["env_vars"]), (99, ["TZ", "CODEX_HOME"]))
+        self.assertEqual(
+            (codex["tool_timeout_sec"], codex["env_vars"][:3]), (99, ["TZ", "CODEX_HOME", "XDG_CONFIG_HOME"])
+        )
         self.assertEqual(len(self.read(CLAUDE)["hooks"]["Stop"]), 1)
 
     def test_refuses_what_it_cannot_parse(self):
@@ -174,6 +226,16 @@ class UninstallTests(InstallCase):
         self.assertTrue((self.user / CLAUDE).is_symlink())
         self.assertEqual((self.user / CLAUDE).stat().st_mode & 0o777, 0o640)
 
+    def test_says_what_remains(self):
+        broker = BrokerProcess(self, "desk").start()
+        home = ("--home", str(broker.home))
+        self.command("install", "--yes", *home)
+        output = self.command("uninstall", "claude", "opencode", "--yes", *home)
+        for words in ("uninstall codex", f"stop --home {broker.home}", f"are in {broker.home}", "txagentbridge`"):
+            self.assertIn(words, output)
+        broker.kill()
+        self.assertEqual(len(json.loads(self.command("uninstall", "--yes", "--json", *home))["remaining"]), 2)
+
     def test_after_the_clients_have_gone(self):
         self.command("install", "--yes")
         for path in self.bin.iterdir():
@@ -191,6 +253,15 @@ class UninstallTests(InstallCase):
             self.write("file", text)
             JsoncFile(self.user / "file").remove("mcp", "x")
             self.assertEqual((self.user / "file").read_text(), expected)
+
+
+class WindowsTests(SynchronousTestCase):
+    def test_codex_hook_is_a_powershell_call(self):
+        command = shell_command([r"C:\A B\python.exe", "-P", "C:\\it's $a & b\u2019s"], "win32")
+        self.assertEqual(command, "& 'C:\\A B\\python.exe' '-P' 'C:\\it''s $a & b\u2019\u2019s'")
+
+    def test_claude_code_reads_a_drive_as_a_folder(self):
+        self.assertEqual(read_rule(PureWindowsPath(r"C:\Users\[a]\inbox")), r"Read(//c/Users/\[a\]/inbox/**)")
 
 
 class DiagnosisTests(InstallCase):

@@ -30,7 +30,7 @@ class ConnectTests(SynchronousTestCase):
         lan = Lan(self)
         desk, laptop = FreshPc(self, lan.host("10.1.0.1/24")), FreshPc(self, lan.host("10.1.0.2/24"))
         stand_in(desk.bin, "systemctl", {"--user enable agent-bridge.service": ""})
-        stand_in(laptop.bin, "opencode", {})
+        stand_in(laptop.bin, "opencode", {"--version": "1.19.5"})
         here, there = desk.terminal("connect"), laptop.terminal("connect")
         begin(here, "1", "desk")
         begin(there, "2", " laptop ")

@@ -285,6 +285,25 @@ class HookTests(WakeCase):
         await self.desk.say("agent", "Hello")
         self.assertEqual([await self.woken(after) for after in (0, 59, 2, 61, 61)], [0, 0, 1, 0, 0])
 
+    async def test_stopped_turn_is_started_again_only_by_new_mail(self):
+        await self.begin(activity="busy")
+        await self.desk.say("agent", "One")
+        await self.hook("busy")
+        await self.desk.interrupted("claude", session_id="agent")
+        self.assertEqual(await self.woken(after=61), 0)
+        await self.desk.say("agent", "Two")
+        self.assertEqual(await self.woken(), 2)
+
+    async def test_interrupted_codex_takes_no_push_until_its_next_turn(self):
+        await self.begin()
+        self.desk.leave(self.agent)
+        self.agent = await self.join("agent", "busy", agent="codex")
+        await self.desk.interrupted("codex", session_id="agent")
+        await self.desk.say("agent", "Hello")
+        self.assertEqual((await self.woken(), await self.shown_as_wakeable()), (0, False))
+        await self.desk.hook("codex", "busy", session_id="agent")
+        self.assertTrue(await self.shown_as_wakeable())
+
     async def test_finds_its_own_session(self):
         await self.begin()
         for name, pid in [("one", 101), ("two", 102)]:

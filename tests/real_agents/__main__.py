@@ -1,4 +1,4 @@
-"""Install the three CLIs, then run the scenes where they can reach nothing but loopback.
+"""Install the CLIs, then run the scenes where they can reach nothing but loopback.
 
 Arguments name the scenes to run, such as `CodexScenes` or `CodexScenes.test_busy`.
 """
@@ -17,8 +17,9 @@ WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 def main():
     if missing := [tool for tool in ("npm", "tmux", "unshare", "ip") if not shutil.which(tool)]:
         sys.exit(f"These tests need Linux, and on PATH: {', '.join(missing)}.")
-    PREFIX.mkdir(exist_ok=True)
-    subprocess.run(["npm", "install", "--prefix", PREFIX, "--no-audit", "--no-fund", *PACKAGES], check=True)
+    for folder, packages in PACKAGES.items():
+        folder.mkdir(exist_ok=True)
+        subprocess.run(["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", *packages], check=True)
     scenes = [f"tests.real_agents.scenes.{name}" for name in sys.argv[1:]] or ["tests.real_agents.scenes"]
     trial = [sys.executable, "-m", "twisted.trial", f"--temp-directory={PREFIX / 'trial'}", *scenes]
     sys.exit(subprocess.run([*ISOLATED, *WITH_LOOPBACK, *trial]).returncode)

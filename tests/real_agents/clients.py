@@ -1,4 +1,4 @@
-"""The three CLIs, each in a scratch home whose only settings of its own point it at the scripted model."""
+"""The CLIs, each in a scratch home whose only settings of its own point it at the scripted model."""
 
 import contextlib
 import json
@@ -15,8 +15,12 @@ import psutil
 from tests.real_agents.model import PATIENCE_SECONDS, ScriptedModel
 from tests.support.processes import COMMAND, eventually, scratch_folder
 
-PACKAGES = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.4", "opencode-ai@1.19.5"]
 PREFIX = Path(__file__).resolve().parents[2] / ".agents"
+# By folder, since both versions of opencode have the same command.
+PACKAGES = {
+    PREFIX: ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.4", "opencode-ai@1.19.5"],
+    PREFIX / "opencode2": ["@opencode/cli@2.2.5"],
+}
 
 
 class Account:
@@ -65,7 +69,7 @@ class Account:
             return process.environ().get("HOME") == str(self.home)
 
 
-class Session:
+class Agent:
     """A running agent. `turn` is the next thing that it asks of its model."""
 
     def __init__(self, account):
@@ -81,13 +85,38 @@ class Session:
     def with_all_tools(self, turn):
         return turn
 
+    def shell(self, turn, command):
+        tool, key, others = self.shell_tool
+        turn.call(tool, {key: command, **others})
 
-class ClaudeCode(Session):
+    def read(self, turn, path):
+        tool, key = self.read_tool
+        turn.call(tool, {key: str(path)})
+
+    def delegate(self, turn):
+        """Start a subagent, and return its first turn that offers our tools."""
+        tool, others = self.subagent_tool
+        turn.call(tool, {"description": "Help", "prompt": "Look at the mail", **others})
+        return self.turn_with_tools()
+
+    def turn_with_tools(self):
+        """A client does not hold a first turn for a server that is slow to start."""
+        for _ in range(100):
+            turn = self.turn()
+            if turn.bridge_tools:
+                return turn
+            self.shell(turn, "pwd")
+        raise AssertionError("The tools never appeared.")
+
+
+class ClaudeCode(Agent):
     """Headless, because its terminal interface does not start without Anthropic's servers."""
 
     kind = "claude"
     settings = (".claude.json", ".claude/settings.json")
-    own_tool = ("Bash", {"command": "pwd"})
+    shell_tool = ("Bash", "command", {})
+    read_tool = ("Read", "file_path")
+    subagent_tool = ("Agent", {"subagent_type": "general-purpose", "run_in_background": False})
 
     def configure(self):
         self.account.environment |= {"ANTHROPIC_API_KEY": "none", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
@@ -97,7 +126,7 @@ class ClaudeCode(Session):
         streaming = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
         with self._output.open("w") as output:
             self._process = subprocess.Popen(
-                ["claude", "-p", *streaming, *options],
+                ["claude", "-p", *streaming, "--permission-prompt-tool", "stdio", *options],
                 env={**self.account.environment, "ANTHROPIC_BASE_URL": self.model.url},
                 cwd=self.account.project,
                 stdin=subprocess.PIPE,
@@ -107,8 +136,10 @@ class ClaudeCode(Session):
         self.account.case.addCleanup(self.quit)
 
     def prompt(self, text):
-        line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
-        self._process.stdin.write(line.encode() + b"\n")
+        self._write({"type": "user", "message": {"role": "user", "content": text}})
+
+    def _write(self, message):
+        self._process.stdin.write(json.dumps(message).encode() + b"\n")
         self._process.stdin.flush()
 
     def with_all_tools(self, turn):
@@ -118,19 +149,26 @@ class ClaudeCode(Session):
         return self.turn()
 
     def await_question(self):
-        """With nobody to ask, it tells the model."""
-        news = self.turn().news
-        assert "permission" in news, news
+        def questions():
+            return [line for line in self._output.read_text().split("\n")[:-1] if '"can_use_tool"' in line]
+
+        self._question = json.loads(eventually(questions, PATIENCE_SECONDS)[-1])
+
+    def approve(self):
+        verdict = {"behavior": "allow", "updatedInput": self._question["request"]["input"]}
+        response = {"subtype": "success", "request_id": self._question["request_id"], "response": verdict}
+        self._write({"type": "control_response", "response": response})
 
     def screen(self):
         return self._output.read_text()[-3000:]
 
     def quit(self):
-        self._process.terminate()
-        self._process.communicate()
+        if self._process.poll() is None:
+            self._process.terminate()
+            self._process.communicate()
 
 
-class TerminalSession(Session):
+class TerminalAgent(Agent):
     def open(self, *command):
         self._tmux = ["tmux", "-S", self.account.home / f"tmux-{id(self)}"]
         self.account.run(*self._tmux, "new-session", "-d", "-x", "160", "-y", "50", *command)
@@ -147,6 +185,12 @@ class TerminalSession(Session):
     def await_question(self):
         self.await_screen(self.question)
 
+    def await_exit(self):
+        eventually(lambda: subprocess.run([*self._tmux, "has-session"], capture_output=True).returncode)
+
+    def approve(self):
+        self.press("Enter")
+
     def press(self, *keys):
         self.account.run(*self._tmux, "send-keys", *keys)
 
@@ -156,11 +200,11 @@ class TerminalSession(Session):
         self.press("Enter")
 
 
-class Codex(TerminalSession):
+class Codex(TerminalAgent):
     kind = "codex"
     settings = (".codex/config.toml", ".codex/hooks.json")
     question = "Allow"
-    own_tool = ("exec_command", {"cmd": "pwd"})
+    shell_tool = ("exec_command", "cmd", {})
 
     def configure(self):
         self.account.write(
@@ -186,19 +230,39 @@ trust_level = "trusted"
         if not trusted:
             self.await_screen(answer)
             eventually(lambda: self.press(answer[0]) or self._has_chosen(answer))
-            self.press("Enter")
+            if answer in self.screen():
+                self.press("Enter")
         self.await_screen("scripted default")
+        # A key too many has gone to the prompt.
+        self.press("C-u")
+
+    def read(self, turn, path):
+        self.shell(turn, f"cat {path}")
+
+    def delegate(self, turn):
+        """The subagent runs beside its parent, which is made to wait for it as the other clients do."""
+        turn.call("spawn_agent", {"message": "Look at the mail"}, namespace="multi_agent_v1")
+        child, parent = sorted([self.turn(), self.turn()], key=lambda each: "agent_id" in each.news)
+        targets = re.findall(r'"agent_id":"(.+?)"', parent.news)
+        parent.call("wait_agent", {"targets": targets}, namespace="multi_agent_v1")
+        self.shell(child, "pwd")
+        return self.turn_with_tools()
+
+    def quit(self):
+        self.prompt("/quit")
 
     def _has_chosen(self, answer):
         screen = self.screen()
         return f"\u203a {answer}" in screen or answer not in screen
 
 
-class Opencode(TerminalSession):
+class Opencode(TerminalAgent):
     kind = "opencode"
-    settings = (".config/opencode/opencode.json", ".config/opencode/plugins/txagentbridge.js")
+    settings = (".config/opencode/opencode.json", ".config/opencode/plugins/txagentbridge/settings.json")
     question = "Permission required"
-    own_tool = ("bash", {"command": "pwd", "description": "Show the folder"})
+    shell_tool = ("bash", "command", {"description": "A command"})
+    read_tool = ("read", "filePath")
+    subagent_tool = ("task", {"subagent_type": "general"})
 
     def configure(self):
         provider = {
@@ -214,3 +278,23 @@ class Opencode(TerminalSession):
     def start(self):
         self.open("opencode")
         self.await_screen("Ask anything")
+
+    def quit(self):
+        self.press("C-c")
+
+
+class Opencode2(Opencode):
+    shell_tool = ("shell", "command", {})
+    read_tool = ("read", "path")
+    subagent_tool = ("subagent", {"agent": "general"})
+
+    def configure(self):
+        super().configure()
+        folder = PREFIX / "opencode2" / "node_modules" / ".bin"
+        self.account.environment["PATH"] = f"{folder}{os.pathsep}{self.account.environment['PATH']}"
+
+    def start(self):
+        """It ignores Enter until it has its models."""
+        super().start()
+        self.await_screen("1 MCP")
+        self.await_screen("scripted")

@@ -4,9 +4,11 @@ import itertools
 import json
 import queue
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PATIENCE_SECONDS = 45
+_QUIET_SECONDS = 3
 
 _numbers = itertools.count(1)
 
@@ -41,9 +43,9 @@ class Turn:
     def say(self, text):
         self.answer.put(self.api.say(text))
 
-    def call(self, tool, arguments):
+    def call(self, tool, arguments, **place):
         """Call one of the client's own tools."""
-        self.answer.put(self.api.call({"name": tool}, json.dumps(arguments)))
+        self.answer.put(self.api.call({"name": tool, **place}, json.dumps(arguments)))
 
     def call_bridge(self, tool, **arguments):
         self.answer.put(self.api.call(self.bridge_tools[tool], json.dumps(arguments)))
@@ -185,6 +187,10 @@ class ScriptedModel:
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
         case.addCleanup(self._server.server_close)
         case.addCleanup(self._server.shutdown)
+
+    def stays_unasked(self):
+        time.sleep(_QUIET_SECONDS)
+        return self._server.turns.empty()
 
     def next_turn(self):
         """Raises `queue.Empty` if the client asks nothing."""

@@ -2,44 +2,19 @@
 
 import json
 import re
+import signal
+import time
 from pathlib import Path
 
 from twisted.trial.unittest import SynchronousTestCase
 
 from agentbridge.agents.catalog import TOOLS
 from agentbridge.agents.notice import notice
-from tests.real_agents.clients import Account, ClaudeCode, Codex, Opencode
+from tests.real_agents.clients import ClaudeCode, Codex, Opencode, Opencode2
+from tests.real_agents.stage import Stopwatch, agents, await_idle, begin, installed
 from tests.support.processes import eventually, paired_processes
 
 WORDS = "Which port does the staging database use?"
-
-
-def installed(case, broker, client):
-    account = Account(case, broker)
-    client(account).configure()
-    account.bridge("install", client.kind, "--yes")
-    return account
-
-
-def begin(account, client, *options):
-    """A new session, and its first request to the model that offers our tools."""
-    session = client(account)
-    session.start(*options)
-    session.prompt("Get to work")
-    # A client does not hold its first turn for a server that is slow to start.
-    for _ in range(100):
-        turn = session.turn()
-        if turn.bridge_tools:
-            return session, turn
-        turn.call(*client.own_tool)
-    raise AssertionError("The tools never appeared.")
-
-
-def await_idle(broker, name):
-    def is_idle(peer):
-        return peer["name"] == name and peer.get("activity") == "idle" and peer["wakeAvailable"]
-
-    eventually(lambda: any(map(is_idle, broker.call("peers")["peers"])))
 
 
 class Scenes:
@@ -84,7 +59,7 @@ class Scenes:
         """Mail that comes during a turn is announced after the very next tool call, built in or MCP."""
         session, turn = begin(self.account, self.client)
         sent = self.colleague.send(f"desk/{self.name}", WORDS, wake=False)
-        turn.call(*self.client.own_tool)
+        session.shell(turn, "pwd")
         turn = self.read_inbox(session, session.turn())
         self.await_read(sent)
         self.colleague.send(f"desk/{self.name}", "One more thing")
@@ -143,12 +118,105 @@ class Scenes:
         session.with_all_tools(turn).call_bridge("send_files", to="laptop/colleague", paths=["secret.txt"])
         session.await_question()
         self.assertEqual(self.desk.call("transfers"), {"transfers": []})
+        eventually(lambda: agents(self.desk) == {self.name: "approval"})
+        session.approve()
+        self.assertIn("completed", session.turn().news)
+        eventually(lambda: agents(self.desk) == {self.name: "busy"})
+
+    def test_reads_received_files_unattended(self):
+        session = self.idle_session(self.name)
+        (self.laptop.home.parent / "plan.md").write_text("Ship it.")
+        self.colleague.send_files(f"desk/{self.name}", self.laptop.home.parent / "plan.md")
+        session.turn().call_bridge("inbox")
+        turn = session.turn()
+        [transfer] = self.desk.call("transfers")["transfers"]
+        session.shell(turn, f"ls {transfer['inbox']}")
+        turn = session.turn()
+        self.assertIn("plan.md", turn.news)
+        session.read(turn, Path(transfer["inbox"], "plan.md"))
+        self.assertIn("Ship it.", session.turn().news)
+
+    def test_twenty_wakes(self):
+        """Two threads, each twenty messages long."""
+        session = self.idle_session(self.name)
+        stopwatch, reply = Stopwatch(self), None
+        for number in range(20):
+            await_idle(self.desk, self.name)
+            with stopwatch.timing():
+                parent = reply["id"] if number % 10 else None
+                sent = self.colleague.send(f"desk/{self.name}", f"Question {number}", reply_to=parent)
+                turn = session.turn()
+            self.assertIn(notice(1), turn.news)
+            turn.call_bridge("inbox")
+            session.turn().call_bridge("send", to="laptop/colleague", message="Answer", reply_to=sent["id"])
+            session.turn().say("Answered.")
+            [reply] = self.colleague.inbox()
+            self.colleague.mark_read([reply])
+        self.assertEqual(reply["hop"], 19)
+
+    def test_no_wake(self):
+        session = self.idle_session(self.name)
+        self.desk.json("configure", "--no-wake")
+        self.colleague.send(f"desk/{self.name}", WORDS)
+        self.assertTrue(session.model.stays_unasked())
+        self.desk.json("configure", "--wake")
+        self.read_inbox(session, session.turn())
+
+    def test_stop_hook_that_times_out(self):
+        session, turn = begin(self.account, self.client)
+        session.shell(turn, "pwd")
+        turn = session.turn()
+        self.colleague.send(f"desk/{self.name}", WORDS)
+        self.desk.process.send_signal(signal.SIGSTOP)
+        turn.say("All done.")
+        time.sleep(6)
+        self.desk.process.send_signal(signal.SIGCONT)
+        with Stopwatch(self).timing():
+            turn = session.turn()
+        self.read_inbox(session, turn)
+
+    def test_subagent(self):
+        """It speaks in its parent's name, and leaves the parent's mail unread."""
+        session, turn = begin(self.account, self.client)
+        child = session.delegate(turn)
+        sent = self.colleague.send(f"desk/{self.name}", WORDS, wake=False)
+        child.call_bridge("inbox")
+        child = session.turn()
+        self.assertIn(WORDS, child.news)
+        child.call_bridge("send", to="laptop/colleague", message="From the subagent")
+        session.turn().say("Nothing to report.")
+        turn = session.turn()
+        self.assertEqual([message["from"]["name"] for message in self.colleague.inbox()], [f"desk/{self.name}"])
+        self.assertEqual(list(agents(self.desk)), [self.name])
+        self.read_inbox(session, turn)
+        self.await_read(sent)
+
+    def test_closed_session(self):
+        """It takes no mail and no wake, and the next one has its name."""
+        session = self.idle_session(self.name)
+        with Stopwatch(self).timing():
+            session.quit()
+            eventually(lambda: not agents(self.desk))
+        self.assertEqual(self.colleague.send(f"desk/{self.name}", WORDS)["state"], "stored")
+        self.assertTrue(session.model.stays_unasked())
+        begin(self.account, self.client)
+        eventually(lambda: list(agents(self.desk)) == [self.name])
+
+    def test_broker_outlives_the_client_that_started_it(self):
+        self.desk.kill()
+        session = self.idle_session(self.name)
+        pid = self.desk.call("status")["pid"]
+        self.addCleanup(self.desk.json, "stop")
+        session.quit()
+        eventually(lambda: not agents(self.desk))
+        time.sleep(2)
+        self.assertEqual(self.desk.call("status")["pid"], pid)
 
     def test_stopped_broker(self):
         """The hooks are silent, and the agent works on."""
         session, turn = begin(self.account, self.client)
         self.desk.json("stop")
-        turn.call(*self.client.own_tool)
+        session.shell(turn, "pwd")
         turn = session.turn()
         self.assertIn(str(self.account.project), turn.news)
         self.assertNotIn("agent-bridge", turn.news)
@@ -160,7 +228,7 @@ class Scenes:
         again = self.account.bridge("install", self.client.kind, "--yes")
         self.assertEqual((again["changed"], again["yourSteps"]), (False, []))
         self.account.bridge("uninstall", "--yes")
-        self.assertNotIn("agent-bridge", self.account.run(self.client.kind, "mcp", "list"))
+        eventually(lambda: "agent-bridge" not in self.account.run(self.client.kind, "mcp", "list"))
         for name in self.client.settings:
             path = self.account.home / name
             self.assertNotRegex(path.read_text() if path.exists() else "", "agent-?bridge|trusted_hash")
@@ -168,6 +236,13 @@ class Scenes:
 
 class ClaudeCodeScenes(Scenes, SynchronousTestCase):
     client = ClaudeCode
+
+    def test_plan_mode(self):
+        session, turn = begin(self.account, ClaudeCode, "--permission-mode", "plan")
+        turn.say("Ready.")
+        await_idle(self.desk, self.name)
+        self.colleague.send(f"desk/{self.name}", WORDS)
+        self.read_inbox(session, session.turn())
 
     def test_after_clear(self):
         """/clear changes the session id that hooks report, but not the server's."""
@@ -177,12 +252,37 @@ class ClaudeCodeScenes(Scenes, SynchronousTestCase):
         turn = session.turn()
         self.assertNotIn("Get to work", turn.text)
         self.colleague.send(f"desk/{self.name}", WORDS, wake=False)
-        turn.call(*self.client.own_tool)
+        session.shell(turn, "pwd")
         self.read_inbox(session, session.turn())
 
 
 class CodexScenes(Scenes, SynchronousTestCase):
     client = Codex
+
+    def test_new_conversation(self):
+        session = self.idle_session(self.name)
+        [old] = [peer["id"] for peer in self.desk.call("peers")["peers"] if peer["name"] == self.name]
+        session.prompt("/new")
+        eventually(lambda: old not in [peer["id"] for peer in self.desk.call("peers")["peers"]])
+        session.prompt("Start afresh")
+        session.turn_with_tools().say("Ready.")
+        await_idle(self.desk, self.name)
+        self.assertEqual(list(agents(self.desk)), [self.name])
+        self.colleague.send(f"desk/{self.name}", WORDS)
+        self.assertNotIn("Get to work", self.read_inbox(session, session.turn()).text)
+
+    def test_interrupted_turn(self):
+        """Codex runs nothing that is queued after that, so peers are told that it cannot be woken."""
+        session = self.idle_session(self.name)
+        session.prompt("Do something long")
+        session.turn()
+        session.press("Escape")
+        eventually(lambda: agents(self.desk) == {self.name: "idle"})
+        self.assertFalse(any(peer["wakeAvailable"] for peer in self.desk.call("peers")["peers"]))
+        self.colleague.send(f"desk/{self.name}", WORDS)
+        session.prompt("Carry on")
+        self.read_inbox(session, session.turn()).say("Noted.")
+        await_idle(self.desk, self.name)
 
     def test_hooks_not_trusted(self):
         """A session that has used one of our tools can still be woken."""
@@ -195,6 +295,33 @@ class CodexScenes(Scenes, SynchronousTestCase):
 
 class OpencodeScenes(Scenes, SynchronousTestCase):
     client = Opencode
+
+
+class Opencode2Scenes(Scenes, SynchronousTestCase):
+    client = Opencode2
+
+    def test_two_sessions_in_one_folder(self):
+        """They share the background service's server, and so a name. Mail wakes the one last written in."""
+        first = self.idle_session(self.name)
+        first.prompt("This is the first")
+        first.turn().say("Noted.")
+        second = self.idle_session(self.name)
+        for session, is_first in [(second, False), (first, True)]:
+            await_idle(self.desk, self.name)
+            self.colleague.send(f"desk/{self.name}", f"Is it the first? {is_first}")
+            session.turn().call_bridge("inbox")
+            turn = session.turn()
+            self.assertEqual("This is the first" in turn.text, is_first)
+            turn.say("Noted.")
+            await_idle(self.desk, self.name)
+            session.quit()
+            session.await_exit()
+
+    def test_installed_under_version_1(self):
+        """An upgrade of opencode does not lose the questions."""
+        self.account = installed(self, self.desk, Opencode)
+        Opencode2(self.account).configure()
+        self.test_moving_files_needs_approval()
 
 
 class FolderScene(SynchronousTestCase):
@@ -210,7 +337,7 @@ class FolderScene(SynchronousTestCase):
         claude.account.write("app/report/debug.log", "Noise.")
         turn = claude.with_all_tools(turn)
         turn.call_bridge("send_files", to="laptop/codex-app", paths=["report"], exclude=["*.log"])
-        self.assertIn('"status": "queued"', claude.turn().news)
+        self.assertIn("completed", claude.turn().news)
 
         turn = codex.turn()
         self.assertIn(notice(1), turn.news)

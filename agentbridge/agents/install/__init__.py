@@ -27,7 +27,7 @@ def agent_clients(home: Home) -> list[AgentClient]:
 
 
 def registrations(home: Home | None = None) -> list[Registration]:
-    """How each client stands. This only reads files."""
+    """How each client stands. This changes nothing."""
     return [_registration(client) for client in agent_clients(home or Home())]
 
 
@@ -64,5 +64,5 @@ def _registration(client: AgentClient) -> Registration:
             return stands(" ".join(theirs), registered=True)
     except BridgeError as error:
         return stands(str(error), registered=False)
-    caveat = " The mail tools are not pre-approved, so a woken session may wait for you." if steps else ""
+    caveat = " The mail tools or the inbox are not pre-approved, so a woken session may wait for you." if steps else ""
     return stands(f"{client.title} has the MCP server and the hooks.{caveat}", registered=True, complete=True)

@@ -1,15 +1,26 @@
 """Claude Code: `claude mcp` for the server, settings.json for hooks and approvals."""
 
 import json
+import re
 import shlex
+from collections.abc import Sequence
+from pathlib import PurePath
 
-from agentbridge.agents.install.hooks import add_hooks, command_hooks, remove_hooks
-from agentbridge.agents.install.plan import MAIL_TOOLS, SERVER, AgentClient, Step, is_node_plugin, settings_folder
+from agentbridge.agents.install import hooks
+from agentbridge.agents.install.plan import (
+    MAIL_TOOLS,
+    SERVER,
+    AgentClient,
+    Step,
+    describe_approval,
+    is_node_plugin,
+    settings_folder,
+)
 from agentbridge.agents.install.settings import Document, SettingsFile, prune
 from agentbridge.home import Home
 
-_EVENTS = ("UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Stop")
-_APPROVALS = [f"mcp__{SERVER}__{tool}" for tool in MAIL_TOOLS]
+_EVENTS = ("UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "PermissionRequest", "Stop", "StopFailure")
+_TOOL_PREFIX = f"mcp__{SERVER}__"
 _ALLOWED = ("permissions", "allow")
 
 
@@ -26,23 +37,23 @@ class ClaudeCode(AgentClient):
         entry = self._state.get(dict, "mcpServers", SERVER)
         return [entry.get("command"), *self._state.get(list, "mcpServers", SERVER, "args")] if entry else None
 
-    def install_steps(self) -> list[Step]:
+    def install_steps(self, approved: Sequence[str] = MAIL_TOOLS) -> list[Step]:
         steps = []
         if self.needs_server():
             command = shlex.join(self.server_command)
             steps.append(Step(f"Register the MCP server with `claude mcp add-json`: {command}", self._add_server))
-        # On Windows too, Claude Code runs hooks with bash.
-        steps += add_hooks(self._settings, command_hooks(shlex.join(self.hook_command), *_EVENTS))
-        if not all(rule in self._settings.get(list, *_ALLOWED) for rule in _APPROVALS):
-            description = f"Pre-approve the mail tools in {self._settings.path}"
-            steps.append(Step(description, lambda: self._settings.edit(self._approve), approval=True))
+        steps += hooks.add_hooks(self._settings, self._hooks())
+        rules = [*(_TOOL_PREFIX + tool for tool in approved), read_rule(self.inbox)]
+        if not all(rule in self._settings.get(list, *_ALLOWED) for rule in rules):
+            description = f"{describe_approval(approved, inbox=True)} in {self._settings.path}"
+            steps.append(Step(description, lambda: self._approve(rules), approval=True))
         return steps
 
     def uninstall_steps(self) -> list[Step]:
-        steps = remove_hooks(self._settings)
-        if any(rule in _APPROVALS for rule in self._settings.get(list, *_ALLOWED)):
-            description = f"Remove the mail tools' approval from {self._settings.path}"
-            steps.append(Step(description, lambda: self._settings.edit(_withdraw_approval)))
+        steps = hooks.remove_hooks(self._settings)
+        if any(map(self._is_ours, self._settings.get(list, *_ALLOWED))):
+            description = f"Remove our approvals from {self._settings.path}"
+            steps.append(Step(description, lambda: self._settings.edit(self._withdraw_approvals)))
         if self.is_registered():
             steps.append(Step(f"Remove the MCP server from {self._state.path}", self._remove_server))
         return steps
@@ -68,12 +79,37 @@ class ClaudeCode(AgentClient):
         else:
             self._state.edit(lambda document: document["mcpServers"].pop(SERVER))
 
-    def _approve(self, document: Document) -> None:
-        allowed = self._settings.within(document, list, *_ALLOWED)
-        allowed += [rule for rule in _APPROVALS if rule not in allowed]
+    def _hooks(self) -> hooks.Groups:
+        # With `args` no shell is involved, which on Windows might be bash or PowerShell.
+        command, *arguments = self.hook_command
+        run = {"type": "command", "command": command, "args": arguments}
+        return {
+            **{event: hooks.group(run) for event in _EVENTS},
+            "Notification": hooks.group(run, matcher="idle_prompt"),
+            # Subagents share the session's server.
+            "PreToolUse": hooks.group(
+                hooks.identify(call="tool_use_id", subagent="agent_id"), matcher=f"{_TOOL_PREFIX}.*"
+            ),
+        }
+
+    def _approve(self, rules: list[str]) -> None:
+        def change(document: Document) -> None:
+            allowed = self._settings.within(document, list, *_ALLOWED)
+            allowed += [rule for rule in rules if rule not in allowed]
+
+        self._settings.edit(change)
+
+    def _is_ours(self, rule: object) -> bool:
+        return str(rule).startswith(_TOOL_PREFIX) or rule == read_rule(self.inbox)
+
+    def _withdraw_approvals(self, document: Document) -> None:
+        permissions = document["permissions"]
+        permissions["allow"] = [rule for rule in permissions["allow"] if not self._is_ours(rule)]
+        prune(document, *_ALLOWED)
 
 
-def _withdraw_approval(document: Document) -> None:
-    permissions = document["permissions"]
-    permissions["allow"] = [rule for rule in permissions["allow"] if rule not in _APPROVALS]
-    prune(document, *_ALLOWED)
+def read_rule(folder: PurePath) -> str:
+    """A rule is a gitignore pattern. Two slashes make it absolute, and a Windows drive is written as /c."""
+    path = re.sub(r"^(\w):", lambda drive: f"/{drive[1].lower()}", folder.as_posix())
+    pattern = re.sub(r"[][*?\\]", r"\\\g<0>", path)
+    return f"Read(/{pattern}/**)"

@@ -1,24 +1,34 @@
-"""Codex: `codex mcp` for the server, hooks.json for hooks, config.toml for approvals."""
+"""Codex: hooks.json for hooks, and config.toml for the rest."""
 
+import functools
 import re
 import shlex
-import subprocess
 import sys
+from collections.abc import Callable, Sequence
+
+import tomlkit
 
 from agentbridge.agents.install import hooks
-from agentbridge.agents.install.plan import MAIL_TOOLS, SERVER, AgentClient, Step, is_node_plugin, settings_folder
+from agentbridge.agents.install.plan import (
+    MAIL_TOOLS,
+    SERVER,
+    AgentClient,
+    Step,
+    describe_approval,
+    is_node_plugin,
+    settings_folder,
+)
 from agentbridge.agents.install.settings import Document, SettingsFile, TomlFile, prune
 from agentbridge.home import Home
+from agentbridge.system.tools import powershell_text
 
 _ENTRY = ("mcp_servers", SERVER)
 _TRUST = ("hooks", "state")
-# The server learns which thread it serves from its first tool call, so this hook makes one.
-_IDENTIFY = {
-    "type": "mcp_tool",
-    "server": SERVER,
-    "tool": "identify",
-    "timeout": hooks.TIMEOUT_SECONDS,
-}
+# Codex gives a server few variables. `codex queue` must find the session, and git the user's ignore rules.
+_PASSED_ON = ("CODEX_HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+# Codex's background server keeps a closed conversation for this long, and mail would wake it unseen.
+_LINGER = "thread_unload_delay_secs"
+_LINGER_MARK = "agent-bridge: a closed conversation must not take mail"
 
 
 class Codex(AgentClient):
@@ -30,23 +40,26 @@ class Codex(AgentClient):
         folder = settings_folder("CODEX_HOME", ".codex")
         self._config = TomlFile(folder / "config.toml")
         self._hooks = SettingsFile(folder / "hooks.json")
+        self._needs_restart = False
 
     def registered_command(self) -> list[object] | None:
         entry = self._config.get(dict, *_ENTRY)
         return [entry.get("command"), *self._config.get(list, *_ENTRY, "args")] if entry else None
 
-    def install_steps(self) -> list[Step]:
+    def install_steps(self, approved: Sequence[str] = MAIL_TOOLS) -> list[Step]:
+        def edit(action: str, change: Callable[[Document], None], *, approval: bool = False) -> Step:
+            return Step(f"{action} in {self._config.path}", lambda: self._config.edit(change), approval)
+
         steps = []
-        if self.needs_server() or "CODEX_HOME" not in self._config.get(list, *_ENTRY, "env_vars"):
-            command = shlex.join(self.server_command)
-            steps.append(Step(f"Register the MCP server with `codex mcp add`: {command}", self._add_server))
-        quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-        wanted = hooks.command_hooks(quote(self.hook_command), "UserPromptSubmit", "PostToolUse", "Stop")
-        wanted["UserPromptSubmit"].insert(0, _IDENTIFY)
-        steps += hooks.add_hooks(self._hooks, wanted)
-        if not all("approval_mode" in self._config.get(dict, *_ENTRY, "tools", tool) for tool in MAIL_TOOLS):
-            description = f"Pre-approve the mail tools in {self._config.path}"
-            steps.append(Step(description, lambda: self._config.edit(self._approve), approval=True))
+        if self.needs_server() or any(name not in self._config.get(list, *_ENTRY, "env_vars") for name in _PASSED_ON):
+            steps.append(edit(f"Register the MCP server {shlex.join(self.server_command)}", self._add_server))
+        if _LINGER not in self._config.read():
+            steps.append(edit(f"End conversations as soon as they are closed ({_LINGER} = 0)", self._stop_lingering))
+        steps += hooks.add_hooks(self._hooks, self._wanted_hooks())
+        if not all("approval_mode" in self._config.get(dict, *_ENTRY, "tools", tool) for tool in approved):
+            # Codex's sandbox lets it read the inbox as it is.
+            action = describe_approval(approved, inbox=False)
+            steps.append(edit(action, functools.partial(self._approve, approved), approval=True))
         return steps
 
     def uninstall_steps(self) -> list[Step]:
@@ -56,15 +69,24 @@ class Codex(AgentClient):
             steps.append(Step(description, lambda: self._config.edit(self._forget_trust)))
         steps += hooks.remove_hooks(self._hooks)
         if self.is_registered():
-            steps.append(Step(f"Remove the MCP server from {self._config.path}", self._remove_server))
+            steps.append(
+                Step(f"Remove the MCP server from {self._config.path}", lambda: self._config.edit(_remove_server))
+            )
+        if _LINGER_MARK in self._config.read_text():
+            description = f"Remove {_LINGER} from {self._config.path}"
+            steps.append(Step(description, lambda: self._config.edit(lambda document: document.pop(_LINGER, None))))
         return steps
 
     def steps_left_to_user(self) -> list[str]:
-        if all("trusted_hash" in self._config.get(dict, *_TRUST, key) for key in self._trust_keys()):
-            return []
-        return [
-            "Codex runs new hooks only once you trust them: start `codex` and accept agent-bridge's hooks when it asks."
-        ]
+        steps = []
+        if self._needs_restart:
+            steps.append("Codex's background server has its old settings: run `codex app-server daemon restart`.")
+        if not all("trusted_hash" in self._config.get(dict, *_TRUST, key) for key in self._trust_keys()):
+            steps.append(
+                "Codex runs new hooks only once you trust them: start `codex` and accept agent-bridge's hooks when it "
+                "asks."
+            )
+        return steps
 
     def node_plugin_traces(self) -> list[str]:
         return [
@@ -80,30 +102,30 @@ class Codex(AgentClient):
             for event, group, index in hooks.our_places(self._hooks, self._hooks.read())
         ]
 
-    def _add_server(self) -> None:
-        old = self._config.get(dict, *_ENTRY)
-        self._config.path.parent.mkdir(parents=True, exist_ok=True)
-        self.run("mcp", "add", SERVER, "--", *self.server_command)
+    def _wanted_hooks(self) -> hooks.Groups:
+        run = {"type": "command", "command": shell_command(self.hook_command, sys.platform)}
+        # The server learns which thread it serves only from a tool call. It may be too slow to start for the first.
+        identify = hooks.identify(session="session_id")
+        return {
+            **{event: hooks.group(identify, run) for event in ("UserPromptSubmit", "Stop")},
+            **{event: hooks.group(run) for event in ("PostToolUse", "PermissionRequest")},
+            # Codex warns of a longer limit for this one.
+            "Interrupt": hooks.group({**run, "timeout": 3}),
+        }
 
-        def complete(document: Document) -> None:
-            # `codex mcp add` replaces the whole entry, along with whatever the user had added to it.
-            entry = self._config.within(document, dict, *_ENTRY)
-            entry.update({key: value for key, value in old.items() if key not in entry})
-            # `codex queue` has to look where the session does.
-            passed_on = self._config.within(entry, list, "env_vars")
-            if "CODEX_HOME" not in passed_on:
-                passed_on.append("CODEX_HOME")
+    def _add_server(self, document: Document) -> None:
+        """Not by `codex mcp add`, which drops whatever the user has added to the entry."""
+        entry = self._config.within(document, dict, *_ENTRY)
+        entry["command"], *entry["args"] = self.server_command
+        passed_on = self._config.within(entry, list, "env_vars")
+        passed_on.extend([name for name in _PASSED_ON if name not in passed_on])
 
-        self._config.edit(complete)
+    def _stop_lingering(self, document: Document) -> None:
+        document[_LINGER] = tomlkit.integer(0).comment(_LINGER_MARK)
+        self._needs_restart = self._config.path.with_name("app-server-control").exists()
 
-    def _remove_server(self) -> None:
-        if self.executable:
-            self.run("mcp", "remove", SERVER)
-        else:
-            self._config.edit(lambda document: document["mcp_servers"].pop(SERVER))
-
-    def _approve(self, document: Document) -> None:
-        for tool in MAIL_TOOLS:
+    def _approve(self, tools: Sequence[str], document: Document) -> None:
+        for tool in tools:
             self._config.within(document, dict, *_ENTRY, "tools", tool).setdefault("approval_mode", "approve")
 
     def _forget_trust(self, document: Document) -> None:
@@ -111,3 +133,13 @@ class Codex(AgentClient):
         for key in self._trust_keys():
             trusted.pop(key, None)
         prune(document, *_TRUST)
+
+
+def shell_command(words: list[str], platform: str) -> str:
+    """Codex gives a hook to the user's shell, which on Windows is PowerShell."""
+    return " ".join(["&", *map(powershell_text, words)]) if platform == "win32" else shlex.join(words)
+
+
+def _remove_server(document: Document) -> None:
+    del document["mcp_servers"][SERVER]
+    prune(document, "mcp_servers")

@@ -3,22 +3,30 @@
 from agentbridge.agents.install.plan import HOOK_MODULE, SERVER, Step
 from agentbridge.agents.install.settings import Document, SettingsFile, prune
 
-Handlers = dict[str, list[Document]]
+# One group of handlers for each event.
+Groups = dict[str, Document]
 
-TIMEOUT_SECONDS = 5
-
-
-def command_hooks(command: str, *events: str) -> Handlers:
-    return {event: [{"type": "command", "command": command, "timeout": TIMEOUT_SECONDS}] for event in events}
+_TIMEOUT_SECONDS = 5
 
 
-def add_hooks(file: SettingsFile, wanted: Handlers) -> list[Step]:
+def group(*handlers: Document, matcher: str | None = None) -> Document:
+    timed = [{"timeout": _TIMEOUT_SECONDS, **handler} for handler in handlers]
+    return {**({"matcher": matcher} if matcher else {}), "hooks": timed}
+
+
+def identify(**facts: str) -> Document:
+    """A handler that gives the running server fields of the event, which a tool call itself does not carry."""
+    fields = {name: f"${{{field}}}" for name, field in facts.items()}
+    return {"type": "mcp_tool", "server": SERVER, "tool": "identify", "input": fields}
+
+
+def add_hooks(file: SettingsFile, wanted: Groups) -> list[Step]:
     def change(document: Document) -> None:
         _remove_ours(file, document)
-        for event, handlers in wanted.items():
-            file.within(document, list, "hooks", event).append({"hooks": handlers})
+        for event, ours in wanted.items():
+            file.within(document, list, "hooks", event).append(ours)
 
-    if _ours(file) == wanted:
+    if _ours(file) == {event: ours["hooks"] for event, ours in wanted.items()}:
         return []
     return [Step(f"Add hooks for {', '.join(wanted)} to {file.path}", lambda: file.edit(change))]
 
@@ -40,12 +48,14 @@ def our_places(file: SettingsFile, document: Document) -> list[tuple[str, int, i
 
 
 def _is_ours(handler: object) -> bool:
-    return isinstance(handler, dict) and (HOOK_MODULE in str(handler.get("command")) or handler.get("server") == SERVER)
+    if not isinstance(handler, dict):
+        return False
+    return HOOK_MODULE in f"{handler.get('command')} {handler.get('args')}" or handler.get("server") == SERVER
 
 
-def _ours(file: SettingsFile) -> Handlers:
+def _ours(file: SettingsFile) -> dict[str, list[Document]]:
     document = file.read()
-    found: Handlers = {}
+    found: dict[str, list[Document]] = {}
     for event, group, index in our_places(file, document):
         found.setdefault(event, []).append(document["hooks"][event][group]["hooks"][index])
     return found

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -18,8 +18,8 @@ from agentbridge.text import one_line
 
 SERVER = "agent-bridge"
 HOOK_MODULE = "agentbridge.agents.hook"
-MAIL_TOOLS = ("peers", "inbox", "wait_for_message", "network_status", "send")
-FILE_TOOLS = ("send_files", "fetch_files", "cancel_transfer")
+MAIL_TOOLS = ("peers", "inbox", "wait_for_message", "history", "network_status", "list_files", "send")
+PROJECT_TOOLS = ("send_project", "apply_project")
 
 _COMMAND_SECONDS = 120
 
@@ -28,8 +28,12 @@ _COMMAND_SECONDS = 120
 class Step:
     description: str
     apply: Callable[[], object]
-    # Pre-approves the mail tools, which the user is asked about separately.
+    # Pre-approves something, which the user is asked about separately.
     approval: bool = False
+
+
+class Unsupported(BridgeError):
+    """A version of a client that is not known to ask before it runs our tools."""
 
 
 class AgentClient(abc.ABC):
@@ -39,6 +43,7 @@ class AgentClient(abc.ABC):
     title: ClassVar[str]
 
     def __init__(self, home: Home) -> None:
+        self.inbox = home.inbox
         self.executable = shutil.which(self.name)
         # Without -P, a folder named agentbridge in the agent's project would run in our place.
         python = [_interpreter(), "-P", "-m"]
@@ -51,8 +56,8 @@ class AgentClient(abc.ABC):
         """The command of the MCP server that has our name, whoever registered it."""
 
     @abc.abstractmethod
-    def install_steps(self) -> list[Step]:
-        """What is still to be done."""
+    def install_steps(self, approved: Sequence[str] = MAIL_TOOLS) -> list[Step]:
+        """What is still to be done. Tools that were approved before stay so."""
 
     @abc.abstractmethod
     def uninstall_steps(self) -> list[Step]: ...
@@ -64,8 +69,7 @@ class AgentClient(abc.ABC):
         return []
 
     def is_registered(self) -> bool:
-        words = list(map(str, self.registered_command() or ()))
-        return "mcp" in words and ("agentbridge" in words or Path(words[0]).stem == SERVER)
+        return is_our_server(self.registered_command() or [])
 
     def needs_server(self) -> bool:
         command = self.registered_command()
@@ -75,7 +79,8 @@ class AgentClient(abc.ABC):
             )
         return command != self.server_command
 
-    def run(self, *arguments: str, stdin: str = "", **environment: str) -> None:
+    def run(self, *arguments: str, stdin: str = "") -> str:
+        """No path may be among the `arguments`: on Windows the client is a .cmd file, and cmd.exe splits at `&`."""
         shown = f"`{self.name} {' '.join(arguments[:2])}`"
         try:
             done = subprocess.run(
@@ -85,18 +90,28 @@ class AgentClient(abc.ABC):
                 stderr=subprocess.STDOUT,
                 # Away from any project's own settings.
                 cwd=Path.home(),
-                env=os.environ | environment,
                 timeout=_COMMAND_SECONDS,
             )
         except subprocess.TimeoutExpired:
             raise BridgeError(f"{shown} took over {_COMMAND_SECONDS} s. Check that {self.title} runs.") from None
+        said = done.stdout.decode(errors="replace").strip()
         if done.returncode:
-            said = one_line(done.stdout.decode(errors="replace").strip()[-500:])
-            raise BridgeError(f"{shown} failed: {said}\nUpdate {self.title}, then try again.")
+            raise BridgeError(f"{shown} failed: {one_line(said[-500:])}\nUpdate {self.title}, then try again.")
+        return said
+
+
+def describe_approval(tools: Sequence[str], *, inbox: bool) -> str:
+    projects = any(tool in PROJECT_TOOLS for tool in tools)
+    return f"Pre-approve the mail {'and project ' * projects}tools{' and reading the inbox' * inbox}"
 
 
 def settings_folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default).absolute()
+
+
+def is_our_server(command: list[object]) -> bool:
+    words = list(map(str, command))
+    return "mcp" in words and ("agentbridge" in words or Path(words[0]).stem == SERVER)
 
 
 def is_node_plugin(name: object) -> bool:

@@ -6,5 +6,6 @@ ARGUMENTS = {
     "await_wake": {"wait": 5},
     "hook": {"activity": "idle", **SESSION},
     "announced": SESSION,
+    "interrupted": SESSION,
     "approval": {"awaited": True, **SESSION},
 }
