@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TESTS ?= tests
 
-.PHONY: run test lint demo test-agents bench fuzz soak
+.PHONY: run test lint demo test-agents test-windows bench fuzz soak
 
 run: $(VENV)/.run
 	$(BIN)/agent-bridge run
@@ -25,6 +25,9 @@ demo: $(VENV)/.run
 
 test-agents: $(VENV)/.test
 	$(BIN)/python -m tests.real_agents $(ARGS)
+
+test-windows: $(VENV)/.test
+	VENV=$(VENV) .ci/check-windows $(ARGS)
 
 bench: $(VENV)/.run
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -19,9 +19,11 @@ from agentbridge.broker import Broker
 from agentbridge.dashboard.server import Dashboard
 from agentbridge.errors import BridgeError
 from agentbridge.home import Home
+from agentbridge.launch import why_unusable
 from agentbridge.local.server import LocalServer
 from agentbridge.logs import RotatedLog
 from agentbridge.runtime import Runtime
+from agentbridge.system import cwd
 from agentbridge.system.files import make_private_folder
 
 # Two for each active transfer and each bundle, and some to spare for saving keys and state.
@@ -39,7 +41,10 @@ class Options(usage.Options):
 
 
 def makeService(options: Options) -> "BrokerService":
-    home = Home(options["home"])
+    try:
+        home = Home(options["home"])
+    except FileNotFoundError:
+        raise SystemExit(cwd.ADVICE) from None
     # Tried here, where a person still sees the message, and taken for good after twistd has forked.
     _lock(home).release()
     return BrokerService(home)
@@ -121,7 +126,7 @@ def _lock(home: Home) -> FileLock:
     except Timeout:
         raise SystemExit(f"A broker is already running for {home.path}. Stop it with `agent-bridge stop`.") from None
     except OSError as error:
-        raise SystemExit(f"Cannot use {home.path} as the home: {error.strerror}. Choose another with --home.") from None
+        raise SystemExit(why_unusable(home.path, error)) from None
     return lock
 
 

@@ -18,6 +18,11 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory '*'
+      # It installs the Windows Python that runs under Wine.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - run: .ci/run
 
   tests:
@@ -25,10 +30,9 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.11", "3.13"]
-        resolution: [highest]
+        python: ["3.11", "3.12", "3.13", "3.15"]
         include:
-          - { os: ubuntu-latest, python: "3.11", resolution: lowest-direct }
+          - { os: macos-15-intel, python: "3.13" }
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
@@ -36,5 +40,5 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install uv
-      - run: uv pip install --system --resolution ${{ matrix.resolution }} --editable ".[test]"
+      - run: uv pip install --system --editable ".[test]"
       - run: python -W error::RuntimeWarning -m twisted.trial tests

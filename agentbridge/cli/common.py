@@ -22,6 +22,7 @@ import click
 from agentbridge.client import Client, Document
 from agentbridge.errors import BridgeError
 from agentbridge.home import Home
+from agentbridge.system import cwd
 from agentbridge.text import printable
 
 FAILED = 1
@@ -102,7 +103,10 @@ def standard(function: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(function)
     def invoke(**parameters: Any) -> None:
         given = click.get_current_context().meta
-        cli = Invocation(Home(given.get("home")), as_json=given.get("json", False))
+        try:
+            cli = Invocation(Home(given.get("home")), as_json=given.get("json", False))
+        except FileNotFoundError:
+            raise click.ClickException(cwd.ADVICE) from None
         try:
             function(cli, **parameters)
         except Failure as error:
@@ -117,7 +121,7 @@ def standard(function: Callable[..., None]) -> Callable[..., None]:
         except (click.ClickException, click.exceptions.Exit):
             raise
         except OSError as error:
-            cli.fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+            cli.fail(_describe_os_error(error))
         except Exception as error:
             cli.fail(_describe_bug(error))
 
@@ -143,6 +147,14 @@ def _write_out(text: str) -> None:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
         # A reader that has had enough, such as `head`, needs no explanation.
         sys.exit(FAILED if isinstance(error, BrokenPipeError) else f"Cannot write the output: {error.strerror}.")
+
+
+def _describe_os_error(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, FileNotFoundError) and cwd.real_folder(os.curdir) == cwd.DELETED:
+        return cwd.ADVICE
+    return f"{error.strerror or error}."
 
 
 def _describe_bug(error: Exception) -> str:

@@ -6,11 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from twisted.trial.unittest import SkipTest
-
 from agentbridge import __version__
 from agentbridge.cli.main import agent_bridge
 from tests.cli.shared import CommandCase, PairedCase
+from tests.support.means import require, windows_lacks
 from tests.support.processes import COMMAND, BrokerProcess
 
 
@@ -46,6 +45,13 @@ class WithoutBrokerTests(CommandCase):
     def test_an_empty_home_is_not_the_default_one(self):
         self.assertIn("--home", self.failure_of(self.pc, "stop", "--home", "", status=2)["error"])
 
+    def test_a_deleted_current_folder_is_named(self):
+        windows_lacks("a way to delete the current folder")
+        gone = self.pc.home / "gone"
+        gone.mkdir()
+        self.pc.prefix = ["sh", "-c", 'rmdir "$PWD" && exec "$@"', "sh"]
+        self.assertIn("has been deleted", self.failure_of(self.pc, "status", "--home", "here", cwd=gone)["error"])
+
     def test_shared_options_may_come_first(self):
         elsewhere = self.pc.home / "elsewhere"
         done = self.pc.run("--json", "--home", elsewhere, "Status")
@@ -64,8 +70,8 @@ class WithBrokerTests(PairedCase):
         self.assertEqual(loaded & {"attrs", "cattrs", "filelock", "mcp", "psutil", "rich", "twisted"}, set())
 
     def test_bash_completes_commands_and_names(self):
-        if sys.platform != "linux" or not shutil.which("bash"):
-            raise SkipTest("Needs bash 4.4 or newer.")
+        windows_lacks("bash")
+        require(sys.platform == "linux" and shutil.which("bash"), "bash 4.4 or newer")
         script = self.output_of(self.desk, "completion", "bash")
         for words, expected in {"send-f": "send-files", "send lap": "laptop/console", "unlink l": "laptop"}.items():
             press_tab = f"""
