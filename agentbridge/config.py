@@ -64,7 +64,7 @@ class NetworkSettings:
     max_transfer_bytes: Annotated[int, Whole(1)] = limits.TRANSFER_BYTES
     fetch_roots: Annotated[list[Annotated[str, _Folder()]], Items(0, 128)] = attrs.Factory(list)
     private_folders: Annotated[list[Annotated[str, _Folder()]], Items(0, 128)] = attrs.Factory(list)
-    outbox_seconds: int = 24 * 3600
+    outbox_seconds: int = 7 * 24 * 3600
     bulk: bool = True
 
 

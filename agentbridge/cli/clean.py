@@ -1,12 +1,15 @@
 """Freeing disk space, after showing what would go."""
 
+import time
+
 import click
 
 from agentbridge.cli import formats
 from agentbridge.cli.common import Invocation, standard
 from agentbridge.client import Document
+from agentbridge.errors import NotRunning
 
-_KINDS = {"messages": "finished message", "transfers": "ended transfer", "inbox": "inbox folder"}
+_NOUNS = {"messages": "finished message", "transfers": "ended transfer", "inbox": "inbox folder"}
 
 
 @click.command()
@@ -14,31 +17,52 @@ _KINDS = {"messages": "finished message", "transfers": "ended transfer", "inbox"
     "--older-than", type=click.FloatRange(0), default=30, show_default=True, metavar="DAYS", help="Keep what is newer."
 )
 @click.option("--inbox", is_flag=True, help="Delete received files too.")
+@click.option("--mailbox", metavar="NAME", help="Delete only the unread mail, of any age, of a name that has left.")
 @click.option("--dry-run", is_flag=True, help="Only show what would go.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @standard
-def clean(cli: Invocation, older_than: float, inbox: bool, dry_run: bool, yes: bool) -> None:
+def clean(cli: Invocation, older_than: float, inbox: bool, mailbox: str | None, dry_run: bool, yes: bool) -> None:
     """Delete old mail and what is left of ended transfers.
 
-    Unread and queued mail and unfinished transfers always stay. Received files stay unless you give --inbox.
+    Unread and queued mail and unfinished transfers stay, and so do received files unless you give --inbox. This works
+    on a full disk, and whether or not a broker runs.
     """
-    with cli.connect() as client:
-        due = client.call("clean", older_than_days=older_than, inbox=inbox)
-        age = f"older than {older_than:g} {'day' if older_than == 1 else 'days'}"
-        if not _items(due):
-            cli.report({**due, "deleted": False}, f"Nothing {age} can go.")
-            return
-        cli.say(f"These are {age}:", *_items(due))
-        if dry_run or not (yes or cli.confirm("Delete them?")):
-            cli.report({**due, "deleted": False}, "Nothing was deleted.")
-            return
-        gone = client.call("clean", older_than_days=older_than, inbox=inbox, apply=True)
-    cli.report({**gone, "deleted": True}, f"Deleted {formats.size(sum(gone[kind]['bytes'] for kind in _KINDS))}.")
-
-
-def _items(amounts: Document) -> list[str]:
-    return [
-        f"  {formats.count(amounts[kind]['count'], noun)}, {formats.size(amounts[kind]['bytes'])}"
-        for kind, noun in _KINDS.items()
-        if amounts[kind]["count"]
+    if mailbox is not None and (inbox or not (mailbox := mailbox.strip())):
+        raise click.UsageError("--mailbox takes a name, and does not go with --inbox.")
+    nouns = {"messages": "unread message"} if mailbox else _NOUNS
+    which = f"waiting for {mailbox}" if mailbox else f"older than {older_than:g} {'day' if older_than == 1 else 'days'}"
+    due = _clean(cli, older_than, inbox, mailbox, apply=False)
+    items = [
+        f"  {formats.count(due[kind]['count'], noun)}, {formats.size(due[kind]['bytes'])}"
+        for kind, noun in nouns.items()
+        if due[kind]["count"]
     ]
+    if not items:
+        cli.report({**due, "deleted": False}, f"No mail is {which}." if mailbox else f"Nothing {which} can go.")
+        return
+    cli.say(f"These are {which}:", *items)
+    if dry_run or not (yes or cli.confirm("Delete them?")):
+        cli.report({**due, "deleted": False}, "Nothing was deleted.")
+        return
+    gone = _clean(cli, older_than, inbox, mailbox, apply=True)
+    cli.report({**gone, "deleted": True}, f"Deleted {formats.size(sum(gone[kind]['bytes'] for kind in nouns))}.")
+
+
+def _clean(cli: Invocation, days: float, inbox: bool, mailbox: str | None, *, apply: bool) -> Document:
+    from filelock import FileLock, Timeout
+
+    from agentbridge.mail.sql import cleaning
+
+    before = (time.time() - days * 24 * 3600) * 1000
+    try:
+        client = cli.connect()
+    except NotRunning as absence:
+        if not (mailbox and cli.home.path.is_dir()):
+            raise
+        try:
+            with FileLock(cli.home.lock, mode=0o600, blocking=False):
+                return {"messages": cleaning.without_broker(cli.home.database, before, mailbox, apply=apply)}
+        except Timeout:
+            raise absence from None
+    with client:
+        return client.call("clean", older_than_days=days, inbox=inbox, apply=apply, mailbox=mailbox)

@@ -5,10 +5,8 @@ import sys
 
 import click
 
-from agentbridge import __version__
-from agentbridge.cli.common import Failure, Invocation, standard
-from agentbridge.client import Document
-from agentbridge.errors import NotRunning
+from agentbridge.cli.common import Invocation, standard
+from agentbridge.cli.status import absent, report_running
 
 
 @click.command()
@@ -50,7 +48,7 @@ def start(cli: Invocation) -> None:
     with connect_or_start(cli.home) as client:
         # The logon task runs this under pythonw, which has no stdout.
         if sys.stdout:
-            _report_running(cli, client.call("status"))
+            report_running(cli, client.call("status"))
 
 
 @click.command()
@@ -65,7 +63,7 @@ def stop(cli: Invocation) -> None:
     if stopped := stop_broker(cli.home):
         cli.report(stopped, "The broker has stopped.")
     else:
-        cli.report(_absent(cli), f"No broker is running for {cli.home.path}.")
+        cli.report(absent(cli), f"No broker is running for {cli.home.path}.")
 
 
 @click.command()
@@ -79,17 +77,7 @@ def restart(cli: Invocation) -> None:
 
     stop_broker(cli.home)
     with connect_or_start(cli.home) as client:
-        _report_running(cli, client.call("status"))
-
-
-@click.command()
-@standard
-def status(cli: Invocation) -> None:
-    """Show whether the broker runs, and what is not working. Exits 1 if none runs."""
-    try:
-        _report_running(cli, cli.call("status"))
-    except NotRunning as error:
-        raise Failure(str(error), _absent(cli)) from None
+        report_running(cli, client.call("status"))
 
 
 @click.command()
@@ -109,20 +97,3 @@ def dashboard(cli: Invocation, print_only: bool) -> None:
     cli.report(link, link["url"])
     if not print_only and not webbrowser.open(link["url"]):
         cli.warn("No browser could be started. Open the link in one on this PC.")
-
-
-def _report_running(cli: Invocation, facts: Document) -> None:
-    problems = list(facts["problems"])
-    if facts["version"] != __version__:
-        problems.append(
-            f"The broker is version {facts['version']}, but this command is {__version__}. Run `agent-bridge restart`."
-        )
-    cli.report(
-        {**facts, "problems": problems},
-        f"The broker is running for {facts['home']} (version {facts['version']}, pid {facts['pid']}).",
-        *(f"Problem: {problem}" for problem in problems),
-    )
-
-
-def _absent(cli: Invocation) -> Document:
-    return {"running": False, "pid": None, "version": None, "home": str(cli.home.path)}

@@ -9,12 +9,12 @@ from agentbridge import limits
 from agentbridge.cli import formats
 from agentbridge.cli.common import Invocation, standard
 from agentbridge.cli.completion import peer_names
+from agentbridge.cli.letters import letter
 from agentbridge.client import Client, Document
-from agentbridge.errors import BridgeError, NotFound
-from agentbridge.text import one_line, printable
+from agentbridge.errors import BridgeError
+from agentbridge.text import one_line
 
 _MOST_BODY_BYTES = 4 * limits.BODY_CHARACTERS
-_TRANSFER_NOTICE = r"files: \d+% · (\d{1,16}) / (\d{1,16}) bytes · ([a-z]+) · ([0-9a-f-]{36})( · .*)?"
 
 
 class _TakesProse(click.Command):
@@ -48,14 +48,17 @@ def peers(cli: Invocation) -> None:
 def send(cli: Invocation, to: str, text: str, reply_to: str | None, conversation: str | None, no_wake: bool) -> None:
     """Send a message.
 
-    TO is a name from `agent-bridge peers`, such as laptop/claude-app. On this PC it may also be an agent kind, such
-    as codex, or * for every agent. Give - as TEXT to send stdin, unchanged.
+    TO is a name from `agent-bridge peers`, such as laptop/claude-app, or several with commas between them. An agent
+    kind such as codex, or * for every agent, means those online on this PC, and laptop/codex or laptop/* those online
+    there. Give - as TEXT to send stdin, unchanged.
     """
     body = _read_body() if text == "-" else text
     with cli.connect() as client:
         receipt = client.send(to, body, reply_to=reply_to, conversation=conversation, wake=not no_wake)
+    states = [f"{each['to']}: {each['state']}" for each in receipt["states"]]
+    route = f" {states[0]}." if len(states) == 1 else "".join(f"\n  {state}" for state in states)
     note = [one_line(receipt["note"])] if receipt.get("note") else []
-    cli.report(receipt, f"Message {receipt['id']} to {', '.join(receipt['recipients'])}: {receipt['state']}.", *note)
+    cli.report(receipt, f"Message {receipt['id']} to{route}", *note)
 
 
 @click.command()
@@ -82,7 +85,7 @@ def inbox(cli: Invocation, wait: float, peek: bool, limit: int | None) -> None:
     with cli.connect() as client:
         pages = _unread_pages(client, wait, limit or limits.SAFE_INTEGER)
         messages = [message for page in pages for message in page]
-        letters = [] if cli.as_json else [_letter(client, message) for message in messages]
+        letters = [] if cli.as_json else [letter(client, each, f"From {each['from']['name']}") for each in messages]
         cli.report({"messages": messages}, "\n\n".join(letters) or "No unread mail.")
         # Only now, so that mail which could not be written out is shown again.
         if not peek:
@@ -98,7 +101,7 @@ def peer_table(online: list[Document]) -> list[str]:
 def _remarks(peer: Document) -> str:
     is_console = peer["name"].rpartition("/")[2] == "console"
     remarks = [
-        peer.get("activity"),
+        "waits for approval" if peer.get("activity") == "approval" else peer.get("activity"),
         peer.get("jobParent") and f"job of {peer['jobParent']}",
         not (is_console or peer.get("wakeAvailable")) and "cannot be woken",
     ]
@@ -122,39 +125,3 @@ def _unread_pages(client: Client, wait: float, wanted: int) -> list[list[Documen
         pages.append(page)
         wait, wanted, after = 0, wanted - len(page), page[-1]["seq"]
     return pages
-
-
-def _letter(client: Client, message: Document) -> str:
-    """The body is indented, so that nothing in it can pass for another message's heading."""
-    age = f" ({formats.duration(message['lateMs'])} ago)" if message.get("lateMs") else ""
-    thread = [f"id {message['id']}", f"conversation {message['conversationId']}"]
-    if message.get("replyTo"):
-        thread.append(f"in reply to {message['replyTo']}")
-    heading = [f"From {message['from']['name']}, {formats.moment(message['createdAt'])}{age}", ", ".join(thread)]
-    body = printable(_transfer_news(client, message) or message["body"]).rstrip("\n").split("\n")
-    return "\n".join([*map(one_line, heading), *(f"    {line}" for line in body)])
-
-
-def _transfer_news(client: Client, message: Document) -> str | None:
-    """A transfer's notice in plain words. Its body has the Node broker's format, which suits programs."""
-    notice = re.fullmatch(_TRANSFER_NOTICE, message["body"])
-    if not notice or message["conversationId"].removeprefix("files-progress-") != notice[4]:
-        return None
-    done, total, status, id, rest = notice.groups("")
-    try:
-        transfer = client.transfer(id)
-    except NotFound:
-        return None
-    inbox = transfer.get("inbox")
-    peer = f"{'from' if inbox else 'to'} {transfer['peer']}"
-    if status == "completed":
-        lines = [f"{'Received' if inbox else 'Sent'} {formats.files(transfer['files'], int(done))} {peer}."]
-    else:
-        state = {"failed": "failed", "cancelled": "was cancelled"}.get(status, f"is {status}")
-        reached = f" at {formats.size(int(done))} of {formats.size(int(total))}" if int(total) else ""
-        lines = [f"The transfer {peer} {state}{reached}."]
-    if inbox:
-        rest = rest.removeprefix(f" · {inbox}")
-        if status == "completed" or transfer["files"]:
-            lines.append(f"Folder: {inbox}")
-    return "\n".join([*lines, rest.removeprefix(" · ")])

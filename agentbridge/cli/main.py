@@ -38,7 +38,7 @@ _SECTIONS = {
         "start": "lifecycle",
         "stop": "lifecycle",
         "restart": "lifecycle",
-        "status": "lifecycle",
+        "status": "status",
         "run": "lifecycle",
         "dashboard": "lifecycle",
         "clean": "clean",

@@ -1,7 +1,6 @@
 """Looking back at mail, read or not."""
 
 import contextlib
-import sqlite3
 from collections.abc import Callable
 from sqlite3 import Connection
 from typing import TypeVar
@@ -23,8 +22,6 @@ T = TypeVar("T")
 _MARKED_AT_ONCE = 1000
 # More messages than this between two ticks are a burst.
 _CALM_ARRIVALS = 200
-_CLEANED_AT_ONCE = 5000
-_OLD = "NOT waiting AND sent_at < ? AND body IS NOT NULL AND seq > ? AND seq <= ?"
 
 
 class MailHistory:
@@ -63,19 +60,6 @@ class MailHistory:
             await self._mailboxes.mark_read(caller, None, ids[start : start + _MARKED_AT_ONCE])
         return len(ids)
 
-    async def clean(self, before: float, apply: bool) -> Document:
-        """In steps, so that new mail does not wait for all of it."""
-        count = size = 0
-        last = await self._database.run(lambda db: db.execute("SELECT max(seq) FROM messages").fetchone()[0] or 0)
-        for start in range(0, last, _CLEANED_AT_ONCE):
-            found, held = await self._database.run(_clean, [before, start, start + _CLEANED_AT_ONCE], apply)
-            count, size = count + found, size + held
-        if apply:
-            while await self._database.run(index.purge):
-                pass
-            await self._database.run(_shrink)
-        return {"count": count, "bytes": size}
-
     def _as_message(self, letter: Letter) -> Document:
         message = as_message(letter, self._runtime.now()) | self._receipts.fate(letter)
         if letter.destination != HERE:
@@ -108,24 +92,3 @@ class MailHistory:
 
     async def _settle(self, session: Session) -> None:
         await self._database.run(history.settle, session.name, session.cwd)
-
-
-def _clean(db: Connection, bounds: list[float], apply: bool) -> tuple[int, int]:
-    count, size = db.execute(f"SELECT count(*), total(size) FROM messages WHERE {_OLD}", bounds).fetchone()
-    if apply:
-        index.forget(db, [seq for (seq,) in db.execute(f"SELECT seq FROM messages WHERE {_OLD}", bounds)])
-        db.execute(f"UPDATE messages SET body = NULL WHERE {_OLD}", bounds)
-    return count, int(size)
-
-
-def _shrink(db: Connection) -> None:
-    # Neither can run inside a transaction.
-    db.commit()
-    try:
-        db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-    except sqlite3.Error as error:
-        # The jobs before this one are committed, so its failure must not become theirs.
-        raise BridgeError(
-            f"The old mail is gone and new mail takes its space, but the database did not shrink: {error}. "
-            "Free some disk space and clean again."
-        ) from None

@@ -34,7 +34,7 @@ class Receipts:
         return [
             {"id": letter.id, "to": letter.recipient_address, "from": letter.sender_name, **self.fate(letter)}
             | {"createdAt": letter.created_at, "conversationId": letter.conversation}
-            for letter in await self._refreshed(letters)
+            for letter in await self.refreshed(letters)
         ]
 
     def fate(self, letter: Letter) -> Document:
@@ -47,11 +47,11 @@ class Receipts:
         if self._asking.locked:
             return letters
         try:
-            return await shielded(self._refreshed(letters)).addTimeout(_GLANCE_SECONDS, self._runtime.clock)
+            return await shielded(self.refreshed(letters)).addTimeout(_GLANCE_SECONDS, self._runtime.clock)
         except defer.TimeoutError:
             return letters
 
-    async def _refreshed(self, letters: list[Letter]) -> list[Letter]:
+    async def refreshed(self, letters: list[Letter]) -> list[Letter]:
         """Receipts are asked for when someone looks, so an idle link carries none."""
         silent: set[str] = set()
 

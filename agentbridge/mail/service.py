@@ -1,51 +1,65 @@
-"""The parts of mail, joined up: sessions come and go here, and new messages start here."""
+"""The parts of mail, joined up: sessions come and go here, and its chores are done from here."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
 
 from twisted.internet.defer import DeferredLock
 from twisted.internet.task import LoopingCall
 
 from agentbridge import limits
 from agentbridge.database import Database
-from agentbridge.errors import BridgeError, InvalidInput, Refusal
-from agentbridge.mail import naming
+from agentbridge.errors import BridgeError
+from agentbridge.mail import naming, oversight
+from agentbridge.mail.arrivals import Arrivals
 from agentbridge.mail.history import MailHistory
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.orphans import Orphans
 from agentbridge.mail.outbox import Outbox
 from agentbridge.mail.receipts import Receipts
-from agentbridge.mail.sql import store
-from agentbridge.mail.tables import HERE, Letter
+from agentbridge.mail.sending import Sending
+from agentbridge.mail.sql import backlog, names
+from agentbridge.mail.unclaimed import Unclaimed
 from agentbridge.mail.wake import Waker
 from agentbridge.network.service import NetworkService
-from agentbridge.peers.addressing import Directory, Target
+from agentbridge.peers.addressing import Directory
 from agentbridge.peers.advertising import Roster
+from agentbridge.peers.known import Holder, KnownNames
 from agentbridge.peers.sessions import Presence, Session
-from agentbridge.runtime import Runtime, spawn
+from agentbridge.runtime import Runtime, Turns, spawn
 from agentbridge.settings import Settings
 from agentbridge.wire.ids import new_id
-from agentbridge.wire.records import Receipt, Send
-from agentbridge.wire.schema import Document, clip, utf16_length
+from agentbridge.wire.schema import Document
 
 
 class MailService:
     def __init__(self, database: Database, network: NetworkService, runtime: Runtime, settings: Settings) -> None:
-        self.presence = Presence(runtime.now())
-        self.directory = Directory(self.presence, network)
-        self.roster = Roster(self.presence, network.switchboard)
-        self.mailboxes = Mailboxes(database, self.presence, runtime)
-        self.outbox = Outbox(database, network, self.roster, self.mailboxes, runtime)
-        self.receipts = Receipts(database, self.directory, network.switchboard, runtime)
+        self._known = known = KnownNames()
+        self.presence = presence = Presence(runtime.now())
+        self.directory = directory = Directory(presence, known, network)
+        self.roster = Roster(presence, network.switchboard)
+        self.mailboxes = mailboxes = Mailboxes(database, presence, known, runtime)
+        self._outbox = Outbox(database, network, directory, self.roster, mailboxes, runtime, settings)
+        self.receipts = Receipts(database, directory, network.switchboard, runtime)
         self.history = MailHistory(database, self.presence, self.mailboxes, self.receipts, runtime)
         self.waker = Waker(database, self.presence, self.mailboxes, runtime, settings)
-        self._orphans = Orphans(database, self.presence, self.mailboxes, runtime)
+        self.sending = Sending(database, network, directory, mailboxes, self._outbox, self.waker.why_not, runtime)
+        self._arrivals = Arrivals(database, network.switchboard, known, directory, mailboxes, self.waker, runtime)
+        self._orphans = Orphans(database, presence, known, mailboxes, runtime)
+        self._unclaimed = Unclaimed(database, network, directory, mailboxes, self.receipts, runtime)
         self._database = database
         self._network = network
         self._runtime = runtime
+        self._settings = settings
         self._joining = DeferredLock()
+        self._chores = Turns()
         self._timer: LoopingCall | None = None
-        network.switchboard.answer("send", Send, self.mailboxes.receive)
-        network.switchboard.answer("receipt", Receipt, self.mailboxes.give_receipt)
+        known.on_change.append(lambda pc, holder: spawn(self._remember(pc, holder)))
+        settings.on_change.append(self._apply_settings)
 
-    def start(self) -> None:
+    async def start(self) -> None:
+        """Before the first link."""
+        self._apply_settings()
+        await self._look_after_database()
         self._timer = self._runtime.every(limits.TICK_SECONDS, self._tick)
 
     def stop(self) -> None:
@@ -74,61 +88,59 @@ class MailService:
             by_default = name is None
             name = await self._default_name(agent, cwd, online) if name is None else naming.chosen_name(name, online)
             session = Session(id, name, agent, cwd, pid, self._runtime.now(), agent_pid, session_id, job_of)
-            self.mailboxes.left_behind.pop(name, None)
+            spawn(self._hand_over(session))
             self.presence.add(session)
-            if by_default:
-                spawn(self._orphans.adopt(session))
+            self._orphans.joined(session, is_new=by_default)
             return session
 
     def leave(self, session: Session) -> None:
         self.presence.remove(session)
-        if self._timer:
-            self._orphans.bequeath(session)
+        self._orphans.left(session)
 
-    async def send(
-        self, caller: Session, to: str, body: str, reply_to: str | None, conversation: str | None, wake: bool
-    ) -> Document:
-        reply_to, conversation = (reply_to or "").strip(), (conversation or "").strip()
-        _check(body, conversation)
-        targets = self.directory.resolve_all(to, caller.name)
-        target = targets[0]
-        if target.pc and not self._network.settings.outbox_seconds:
-            self._network.link_to(target.pc)
-        now = self._runtime.now()
-        letter = Letter(
-            id=new_id(),
-            origin=HERE,
-            destination=target.pc.id if target.pc else HERE,
-            host=target.pc.name if target.pc else None,
-            sender_id=caller.id,
-            sender_name=caller.name,
-            sender_agent=caller.agent,
-            address=clip(to.strip(), 4096),
-            recipient=target.name,
-            conversation=conversation or ("" if reply_to else new_id()),
-            reply_to=reply_to or None,
-            hop=0,
-            created_at=now,
-            sent_at=now,
-            wake=wake,
-            body=body,
-            state="queued" if target.pc else "stored",
-        )
-        storing = self._database.run(store.post, [letter, *(letter._replace(recipient=t.name) for t in targets[1:])])
-        self.outbox.push(letter.destination)
-        copies = await storing
-        state = await self._await_answer(copies[0]) if target.pc else self._deliver(copies)
-        receipt = {"id": letter.id, "conversationId": copies[0].conversation, "state": state}
-        note = self._note(target, state, passed_over=len(targets) - len(copies))
-        return {
-            **receipt,
-            "recipients": [copy.recipient_address for copy in copies],
-            **({"note": note} if note else {}),
-        }
+    async def status(self) -> tuple[Document, list[str]]:
+        """What waits, and what is wrong with that. A database that is locked would keep the answer waiting."""
+        facts: Document = {"outOfWakes": self.waker.exhausted()}
+        if not self._database.fault:
+            pcs = {pairing.id: pairing.name for pairing in self._network.keyring.pairings}
+            with contextlib.suppress(BridgeError):
+                waiting, problems = await self._database.run(oversight.survey, set(self.presence.sessions), pcs)
+                return facts | waiting, problems
+        return facts, []
+
+    def _apply_settings(self) -> None:
+        self.presence.keep_private(self._settings.config.network.private_folders)
 
     def _tick(self) -> None:
-        self.outbox.tick()
+        self._outbox.tick()
+        self._orphans.tick()
         self.history.tick()
+        for link in self._network.switchboard.links.values():
+            self.directory.learn_from(link)
+        for chore in (self._look_after_database, self._outbox.expire, self._unclaimed.tell):
+            if not self._chores.taken(chore):
+                spawn(self._do(chore))
+
+    async def _do(self, chore: Callable[[], Awaitable[None]]) -> None:
+        # `status` tells what is wrong with the database, and the next tick tries again.
+        with contextlib.suppress(BridgeError):
+            async with self._chores.take(chore):
+                await chore()
+
+    async def _look_after_database(self) -> None:
+        await self._database.look_after()
+        if not self._known.recalled:
+            with contextlib.suppress(BridgeError):
+                self._known.recall(await self._database.run(names.holders))
+
+    async def _remember(self, pc: str, holder: Holder) -> None:
+        with contextlib.suppress(BridgeError):
+            await self._database.run(names.note, pc, holder)
+
+    async def _hand_over(self, session: Session) -> None:
+        before = self.directory.holder(session.name, from_afar=False)
+        is_newly_private = self.presence.is_private(session.cwd) and (before is None or before.folder != session.cwd)
+        with contextlib.suppress(BridgeError):
+            await self._database.run(backlog.hand_over, session.name, closed_to_other_pcs=is_newly_private)
 
     async def _default_name(self, agent: str, cwd: str, online: set[str]) -> str:
         try:
@@ -136,39 +148,3 @@ class MailService:
         except BridgeError:
             # Files can still be sent, and the session learns what is wrong when it tries mail.
             return naming.unrecorded_name(agent, cwd, online)
-
-    def _deliver(self, copies: list[Letter]) -> str:
-        for copy in copies:
-            self.mailboxes.announce(copy)
-        return "delivered" if copies[0].recipient in self.presence.sessions else "stored"
-
-    async def _await_answer(self, letter: Letter) -> str:
-        outcome = await self.outbox.outcome(letter)
-        if isinstance(outcome, Refusal):
-            raise BridgeError(f"{letter.host} refused the message: {clip(str(outcome), 512)}")
-        goes_again = self._network.settings.outbox_seconds and self._network.keyring.pairing(letter.destination)
-        return outcome or ("queued" if goes_again else "unconfirmed")
-
-    def _note(self, target: Target, state: str, passed_over: int) -> str | None:
-        if passed_over:
-            return f"It was not stored for {passed_over} of them, who have too much unread mail."
-        if state == "stored":
-            return f"{target} is not online, so it waits there. {self.directory.who_is_online(target.pc)}"
-        if state == "delivered" or target.pc is None:
-            return None
-        if state == "unconfirmed":
-            return f"{target.pc.name} did not answer in time, so it may not have arrived."
-        if target.pc.id in self._network.switchboard.links:
-            return f"{target.pc.name} has not answered yet. It is sent again until it does."
-        return f"{target.pc.name} is not connected. The message goes out when it reconnects."
-
-
-def _check(body: str, conversation: str) -> None:
-    if not body:
-        raise InvalidInput("The message is empty. Give it some text.")
-    if (length := utf16_length(body)) > limits.BODY_CHARACTERS:
-        raise InvalidInput(
-            f"The message has {length:,} characters, and the most is {limits.BODY_CHARACTERS:,}. Send it as a file."
-        )
-    if utf16_length(conversation) > 128:
-        raise InvalidInput("A conversation id has at most 128 characters. Choose a shorter one.")

@@ -9,7 +9,7 @@ from agentbridge.wire.schema import Document
 HERE = ""
 BROKER = "broker"
 
-NoticeKind = Literal["transfer", "transfer-progress", "undelivered", "left-mail"]
+NoticeKind = Literal["transfer", "transfer-progress", "undelivered", "left-mail", "withdrawn", "unclaimed"]
 
 
 class Letter(NamedTuple):
@@ -37,6 +37,7 @@ class Letter(NamedTuple):
     read_at: int | None = None
     notice: NoticeKind | None = None
     transfer: str | None = None
+    arrived_at: float = 0
     seq: int | None = None
 
     @property

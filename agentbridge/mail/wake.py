@@ -15,9 +15,9 @@ from agentbridge import limits
 from agentbridge.database import Database
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.sql import store
-from agentbridge.mail.sql.wake import WAKE_HOPS, Waking, newest_unread, newest_waking
+from agentbridge.mail.sql.wake import Waking, newest_unread, newest_waking
 from agentbridge.mail.tables import Letter
-from agentbridge.peers.sessions import CONSOLE, Presence, Session
+from agentbridge.peers.sessions import CONSOLE, WAKE_HOPS, Presence, Session
 from agentbridge.runtime import Runtime, Signal
 from agentbridge.settings import Settings
 from agentbridge.wire.records import Activity

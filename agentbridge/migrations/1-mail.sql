@@ -46,7 +46,7 @@ CREATE TABLE backlog (
 CREATE TRIGGER waits AFTER INSERT ON messages BEGIN
     INSERT INTO backlog VALUES
         (new.origin, new.destination, new.recipient, 1, new.size), (new.origin, new.destination, '', 1, new.size)
-    ON CONFLICT DO UPDATE SET count = count + 1, size = size + new.size;
+    ON CONFLICT (origin, destination, recipient) DO UPDATE SET count = count + 1, size = size + new.size;
 END;
 CREATE TRIGGER waits_no_more AFTER UPDATE OF waiting ON messages WHEN old.waiting AND NOT new.waiting BEGIN
     UPDATE backlog SET count = count - 1, size = size - old.size

@@ -5,7 +5,7 @@ from agentbridge.mail.service import MailService
 from agentbridge.mail.sql.store import Query
 from agentbridge.operations import Count, operation
 from agentbridge.peers.sessions import Session
-from agentbridge.wire.schema import Document
+from agentbridge.wire.schema import Document, Uuid
 
 
 class MailOperations:
@@ -21,9 +21,14 @@ class MailOperations:
         reply_to: str | None = None,
         conversation: str | None = None,
         wake: bool = True,
+        id: Uuid | None = None,
     ) -> Document:
-        """`{id, conversationId, state, recipients, note?}`. The note says why it is not delivered yet."""
-        return await self._mail.send(caller, to, body, reply_to, conversation, wake)
+        """`{id, conversationId, state, recipients, states, note?}`, where `state` is the least advanced.
+
+        `states` has `{to, state, error?, wontWake?, unknown?, nearest?}` for each recipient, and the note says the
+        same in words. A caller that chooses the `id` may repeat the call, and nothing is sent twice.
+        """
+        return await self._mail.sending.send(caller, to, body, reply_to, conversation, wake, id)
 
     @operation
     async def sent(self, caller: Session, id: str | None = None, limit: Count = 50) -> Document:

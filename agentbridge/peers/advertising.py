@@ -14,7 +14,7 @@ from agentbridge.network.link import Link
 from agentbridge.network.switchboard import Switchboard
 from agentbridge.peers.sessions import Presence, Session
 from agentbridge.wire import refusals
-from agentbridge.wire.records import Sender
+from agentbridge.wire.records import HOLD, Peer, Sender
 from agentbridge.wire.schema import Document
 
 
@@ -59,7 +59,7 @@ class Roster:
             self.unpin(link, sender)
 
     def _refresh(self, session: Session) -> None:
-        if self._presence.sessions.get(session.name) is session:
+        if self._presence.sessions.get(session.name) is session and not self._presence.is_private(session.cwd):
             self._entries[session.sender] = session.advertise()
         else:
             self._entries.pop(session.sender, None)
@@ -73,7 +73,17 @@ class Roster:
         room = limits.SNAPSHOT_PEERS - len(stand_ins)
         if len(online) > room:
             online = sorted(online, key=lambda sender: sender not in pins)[:room]
-        link.advertise([*(self._entries[sender] for sender in online), *stand_ins.values()])
+        link.advertise([*(self._entry(link, sender) for sender in online), *stand_ins.values()])
+
+    def _entry(self, link: Link, sender: Sender) -> Document:
+        session = self._presence.sessions.get(sender.name)
+        tells = session and session.awaits_approval and link.speaks(HOLD)
+        return self._entries[sender] | {"awaitsApproval": True} if tells else self._entries[sender]
+
+
+def is_stand_in(peer: Peer) -> bool:
+    """A Node broker's `unavailable` peer is a real process, which only takes no new jobs."""
+    return bool(peer.unavailable) and not (peer.pid or peer.started_at)
 
 
 def _stand_in(sender: Sender) -> Document:

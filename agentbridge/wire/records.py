@@ -15,6 +15,8 @@ MAIL = "agentbridge-mail-v1"
 BULK = "agentbridge-bulk-v1"
 # The feature of saying `agentbridge-unlinked`, as the last record of a link.
 UNLINK = "unlink"
+# A feature: mail that is held in order through a passing refusal, fuller results, and `withdraw`.
+HOLD = "hold"
 
 # The kinds of agent that every broker knows, and so the only ones that we advertise.
 Agent = Literal["claude", "codex", "opencode", "other"]
@@ -59,7 +61,16 @@ class Peer:
     job_parent: Label | None = None
     project_address: Label | None = None
     project_main: bool | None = None
+    project_group: Label | None = None
+    subagent: bool | None = None
     unavailable: bool | None = None
+    wake_max_hops: int | None = None
+    # With the HOLD feature.
+    awaits_approval: bool | None = None
+
+    @property
+    def can_be_woken(self) -> bool:
+        return self.auto_wake if self.wake_available is None else self.wake_available
 
     @property
     def sender(self) -> Sender:
@@ -122,6 +133,8 @@ class Send(Request):
     # Both come with the MAIL capability. The wait is by the sender's clock, so ours need not agree with it.
     wake: bool = True
     waited_ms: float | None = None
+    # With the HOLD feature: the id of a message for the same recipient that must be stored first.
+    after: Uuid | None = None
 
 
 @attrs.frozen
@@ -147,3 +160,9 @@ class Result:
     read_at: OrNull[float] = None
     transfer: Delivery | None = None
     held: Annotated[list[Token], Items(0, 256)] | None = None
+    # The name that a message was stored for.
+    recipient: Label | None = None
+    # With the HOLD feature.
+    unknown: bool = False
+    wont_wake: Token | None = None
+    withdrawn: bool = False

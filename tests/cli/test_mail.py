@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from agentbridge import limits
-from agentbridge.cli import mail
+from agentbridge.cli.letters import letter
 from tests.cli.shared import NEEDS_POSIX, PairedCase
 from tests.support.processes import eventually
 
@@ -42,7 +42,7 @@ class MailTests(PairedCase):
         self.laptop.client().send("desk/console", "Still there?")
         console = self.desk.client()
         (message,) = console.inbox()
-        self.assertRegex(mail._letter(console, {**message, "lateMs": 660_000}), r"^From .* \(11 minutes ago\)\n")
+        self.assertRegex(letter(console, {**message, "lateMs": 660_000}, "From x"), r"^From .* \(11 minutes ago\)\n")
 
     def test_what_is_not_a_message_is_pointed_to_send_files(self):
         for body in ("caf\xe9", "x" * (4 * limits.BODY_CHARACTERS + 1)):

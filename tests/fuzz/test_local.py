@@ -3,12 +3,12 @@
 from agentbridge import handshake
 from tests.fuzz.campaign import SECONDS, Campaign
 from tests.fuzz.mutation import confine, dump, mutate_json, mutate_value
-from tests.fuzz.samples import broker, files, history, mail, pairings, sessions
+from tests.fuzz.samples import broker, files, history, mail, pairings, projects, sessions
 from tests.local.caller import LocalCase
 
 ARGUMENTS = {
     op: arguments
-    for subject in (broker, pairings, sessions, mail, history, files)
+    for subject in (broker, pairings, sessions, mail, history, files, projects)
     for op, arguments in subject.ARGUMENTS.items()
 }
 

@@ -183,6 +183,7 @@ class FolderTests(HistoryCase):
         await self.desk.say("console", "mine", claude, conversation="talk")
         await self.desk.say(codex.name, "next door", conversation="talk")
         theirs = await self.desk.say("console", "theirs", other, conversation="talk")
+        await self.desk.mark_all_read(codex)
         await self.desk.restart()
         claude = await self.desk.session()
         for filters in [{}, {"conversation": "talk"}, {"peer": "console"}]:

@@ -1,11 +1,9 @@
 """Mail within one PC: addresses, threads, reading, and looking back."""
 
 from agentbridge import limits
-from agentbridge.errors import InvalidInput, NotFound
+from agentbridge.errors import NotFound
 from tests.support.brokers import BrokerCase, later
 from tests.support.stranger import Stranger, new_id
-
-DAY = 24 * 3600
 
 
 class LocalCase(BrokerCase):
@@ -19,7 +17,7 @@ class AddressTests(LocalCase):
     async def test_a_message_arrives_whole(self):
         body = " tabs\t, \0, \x1b[2J, \N{GRINNING FACE} and '); DROP TABLE messages; --\r\n"
         sent = await self.desk.say("codex-app", body, self.claude)
-        self.assertEqual((sent["state"], sent["recipients"], sent.get("note")), ("delivered", ["codex-app"], None))
+        self.assertEqual((sent["state"], sent["recipients"]), ("delivered", ["codex-app"]))
         (message,) = await self.desk.mail(self.codex)
         route = {"from": {"id": self.claude.id, "name": "claude-app", "agent": "claude"}, "to": "codex-app"}
         thread = {"conversationId": sent["conversationId"], "replyTo": None, "hop": 0}
@@ -39,7 +37,6 @@ class AddressTests(LocalCase):
         self.assertEqual((await self.desk.say("Claude", "kind"))["recipients"], ["claude-app", "claude-api"])
         self.assertEqual((await self.desk.say("codex", "kind"))["recipients"], ["codex-app"])
         await self.refused(self.desk.say("other", "x", self.claude), "of the kind other", kind=NotFound)
-        await self.refused(self.desk.say("node/*", "x"), "not a peer's name", kind=InvalidInput)
         await self.desk.mark_read(self.codex, [everyone["id"]])
         copies = (await self.desk.sent(self.claude, everyone["id"]))["messages"]
         self.assertEqual(
@@ -47,6 +44,7 @@ class AddressTests(LocalCase):
         )
 
     async def test_mail_for_an_offline_name_waits_and_says_who_is_online(self):
+        self.desk.leave(await self.desk.session("bot", cwd="/work/bot"))
         sent = await self.desk.say("bot", "later")
         self.assertEqual(sent["state"], "stored")
         self.assertEqual(
@@ -153,23 +151,3 @@ class ReadingTests(LocalCase):
         self.assertEqual(await ids(self.desk.console), [mine["id"], theirs["id"]])
         self.assertEqual(await ids(self.desk.console, limit=1), [theirs["id"]])
         await self.refused(ids(self.claude, id=theirs["id"]), "No sent message", kind=NotFound)
-
-
-class CleanTests(LocalCase):
-    async def test_frees_only_old_mail_that_is_done_with_and_still_knows_its_ids(self):
-        node = Stranger(self)
-        wire, old = await node.dial(self.desk), node.message("secret" * 30_000)
-        await wire.ask({"type": "send", "message": old})
-        await self.desk.mark_read(self.desk.console, [old["id"]])
-        await self.desk.say("console", "old and unread")
-        self.clock.advance(31 * DAY)
-        await self.desk.mark_read(self.desk.console, [(await self.desk.say("console", "new and read"))["id"]])
-
-        for apply in (False, True):
-            self.assertEqual((await self.desk.clean(apply=apply))["messages"], {"count": 1, "bytes": 180_000})
-
-        self.assertEqual((await self.desk.clean())["messages"], {"count": 0, "bytes": 0})
-        self.assertNotIn(b"secret", b"".join(path.read_bytes() for path in self.desk.home.path.glob("*.db*")))
-        self.assertNotIn("error", await wire.ask({"type": "send", "message": old}))
-        await self.desk.say("console", "reply", reply_to=old["id"])
-        self.assertEqual(await self.desk.bodies(), ["old and unread", "reply"])

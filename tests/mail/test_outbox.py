@@ -2,9 +2,12 @@
 
 from agentbridge import limits
 from agentbridge.errors import NotFound
+from agentbridge.mail import outbox
 from tests.support.brokers import BrokerCase, later
 from tests.support.proxy import DOWN
 from tests.support.stranger import Stranger, new_id
+
+WEEK = 7 * 24 * 3600
 
 
 class AwayCase(BrokerCase):
@@ -19,6 +22,11 @@ class AwayCase(BrokerCase):
         self.proxy.accepting = False
         self.proxy.cut()
         await self.parted(self.desk, self.laptop)
+
+    async def stay_awake(self, seconds):
+        """The brokers take one leap of the clock for a sleep, so the end of it passes tick by tick."""
+        self.clock.advance(seconds - outbox.WAKING_SECONDS)
+        self.clock.pump([limits.TICK_SECONDS] * (outbox.WAKING_SECONDS // limits.TICK_SECONDS))
 
     async def come_back(self):
         """Return once all that was queued has been answered."""
@@ -81,23 +89,45 @@ class QueueTests(AwayCase):
 
 
 class EndingTests(AwayCase):
-    async def test_after_a_day_it_expires_with_a_notice(self):
+    async def test_after_a_week_it_expires_with_a_notice(self):
         writer = await self.laptop.session()
         old = await self.laptop.say("desk/console", "old", writer)
-        self.clock.advance(24 * 3600 - 1)
+        await self.stay_awake(WEEK - 1)
         await self.laptop.say("desk/console", "young", writer)
         self.assertEqual(await self.laptop.state(old["id"]), "queued")
         self.clock.advance(3)
-        (notice,) = await self.until(lambda: self.laptop.mail(writer))
+        (notice,) = await self.until(lambda: self.laptop.mail(writer), step=2)
         self.assertIn(f"{old['id']} to desk/console was not delivered (expired)", notice["body"])
         self.assertEqual((notice["replyTo"], notice["conversationId"]), (old["id"], old["conversationId"]))
         await self.come_back()
         self.assertEqual((await self.desk.bodies(), await self.laptop.state(old["id"])), (["young"], "expired"))
 
+    async def test_a_sender_that_slept_has_time_to_find_the_other_pc(self):
+        await self.laptop.say("desk/console", "old")
+        self.clock.advance(2 * WEEK)
+        await self.laptop.unread(self.laptop.console)
+        await self.come_back()
+        self.assertEqual(await self.desk.bodies(), ["old"])
+
+    async def test_nothing_expires_while_the_settings_cannot_be_read(self):
+        await self.laptop.configure({"outboxSeconds": 4 * WEEK})
+        sent = await self.laptop.say("desk/console", "old")
+        await self.laptop.stop()
+        sound = self.laptop.home.config.read_bytes()
+        self.laptop.home.config.write_bytes(sound.rstrip()[:-1] + b",}")
+        self.clock.advance(2 * WEEK)
+        await self.laptop.start()
+        self.clock.advance(limits.TICK_SECONDS)
+        self.assertEqual(await self.laptop.state(sent["id"]), "queued")
+        self.laptop.home.config.write_bytes(sound)
+        await self.laptop.configure({})
+        await self.come_back()
+        self.assertEqual(await self.desk.bodies(), ["old"])
+
     async def test_it_expires_while_the_broker_is_stopped(self):
         await self.laptop.say("desk/console", "old")
         await self.laptop.stop()
-        self.clock.advance(2 * 24 * 3600)
+        self.clock.advance(WEEK + 1)
         self.proxy.accepting = True
         await self.laptop.start()
         await self.come_back()
@@ -110,8 +140,8 @@ class EndingTests(AwayCase):
         await self.until(self.desk.bodies)
         await self.part()
         id = (await sending)["id"]
-        self.clock.advance(24 * 3600 + 1)
-        (notice,) = await self.until(self.laptop.bodies)
+        await self.stay_awake(WEEK + 1)
+        (notice,) = await self.until(self.laptop.bodies, step=2)
         self.assertIn("may not have arrived (unconfirmed)", notice)
         self.assertEqual(await self.laptop.state(id), "unconfirmed")
         self.proxy.resume()
@@ -158,16 +188,6 @@ class BoundTests(AwayCase):
         await self.laptop.cancel(first["id"])
         self.assertEqual((await self.laptop.say("desk/dead", "f"))["state"], "queued")
 
-    async def test_a_full_mailbox_refuses_new_mail_until_some_is_read(self):
-        self.patch(limits, "WAITING_BYTES_PER_RECIPIENT", 100)
-        await self.come_back()
-        first = await self.laptop.say("desk/console", "é" * 50)
-        await self.refused(self.laptop.say("desk/console", "refused"), "Too much unread mail is waiting for console")
-        await self.desk.say("console", "each PC has its own allowance")
-        await self.desk.mark_read(self.desk.console, [first["id"]])
-        await self.laptop.say("desk/console", "taken")
-        self.assertEqual(await self.desk.bodies(), ["each PC has its own allowance", "taken"])
-
     async def test_a_group_message_passes_over_a_full_mailbox(self):
         self.patch(limits, "WAITING_PER_RECIPIENT", 1)
         await self.desk.session("full")
@@ -175,7 +195,7 @@ class BoundTests(AwayCase):
         await self.desk.say("full", "first")
         sent = await self.desk.say("*", "second")
         self.assertEqual(sent["recipients"], ["free"])
-        self.assertIn("not stored for 1 of them", sent["note"])
+        self.assertIn("It did not reach full: Too much unread mail", sent["note"])
 
 
 class RetryTests(BrokerCase):

@@ -30,6 +30,8 @@ class BetweenOursTests(BrokerCase):
 
     async def test_an_offline_name_there_is_said_to_be_so(self):
         desk, laptop = await self.paired()
+        desk.leave(await desk.session("bot"))
+        await desk.verify("laptop")
         sent = await laptop.say("desk/bot", "later")
         self.assertEqual(sent["note"], "desk/bot is not online, so it waits there. Online now: desk/console.")
         self.assertEqual((sent["state"], await laptop.state(sent["id"])), ("stored", "stored"))
@@ -145,7 +147,7 @@ class SendingTests(NodeCase):
         await self.refused(self.answered(error=""), "gave no word")
         await self.desk.restart()
         failed, _ = (await self.desk.sent(self.desk.console))["messages"]
-        self.assertEqual((failed["state"], failed["error"]), ("failed", "node refused it: no, thanks"))
+        self.assertEqual((failed["state"], failed["error"]), ("failed", "node refused the message: no, thanks"))
         notice, _ = await self.desk.mail()
         self.assertEqual((notice["replyTo"], notice["from"]["name"]), (failed["id"], "agent-bridge"))
 

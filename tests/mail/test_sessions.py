@@ -2,6 +2,7 @@
 
 from agentbridge import limits
 from agentbridge.errors import InvalidInput
+from agentbridge.mail import orphans
 from agentbridge.wire.schema import NAME
 from tests.support.brokers import BrokerCase, later
 from tests.support.stranger import Stranger, peer
@@ -66,9 +67,9 @@ class NameTests(SessionCase):
 
 class HeirTests(SessionCase):
     async def told(self, session):
-        """The notices. One takes up to three turns of the database, which does its jobs in order."""
-        for _ in range(3):
-            await self.desk.unread(session)
+        """The notices. One is given to the database by the next tick, and that does its jobs in order."""
+        self.clock.advance(limits.TICK_SECONDS + 1)
+        await self.desk.unread(session)
         return [each["body"] for each in await self.desk.mail(session, sender="agent-bridge")]
 
     async def test_a_survivor_of_the_folder_is_told_and_may_read_it(self):
@@ -89,6 +90,7 @@ class HeirTests(SessionCase):
     async def test_a_chosen_name_is_handed_over_too(self):
         leaver, heir = await self.desk.session("bot"), await self.desk.session(agent="codex")
         await self.desk.say("bot", "unread")
+        self.clock.advance(orphans.RETURN_SECONDS)
         self.desk.leave(leaver)
         self.assertEqual(len(await self.told(heir)), 1)
         self.assertEqual(len(await self.desk.mail(heir, mailbox="bot")), 1)
@@ -109,6 +111,26 @@ class HeirTests(SessionCase):
             (notice,) = await self.told(await self.desk.session())
             self.assertIn('mailbox "claude-app-2"', notice)
 
+    async def test_any_kind_is_told_of_mail_that_comes_later_and_a_script_is_not(self):
+        leaver, script = await self.desk.session(), await self.desk.session("script", agent="other")
+        self.desk.leave(leaver)
+        await self.desk.say(leaver.name, "unread")
+        self.assertEqual(await self.told(script), [])
+        self.assertEqual(len(await self.told(await self.desk.session(agent="codex"))), 1)
+
+    async def test_after_a_restart_it_waits_for_those_who_come_back(self):
+        for kind in ("codex", "claude", "opencode"):
+            await self.desk.session(agent=kind)
+        await self.desk.say("claude-app,opencode-app", "unread")
+        await self.desk.restart()
+        heir = await self.desk.session("codex-app", agent="codex")
+        self.assertEqual(await self.told(heir), [])
+        await self.desk.session("opencode-app", agent="opencode")
+        self.clock.advance(orphans.RETURN_SECONDS)
+        (notice,) = await self.told(heir)
+        self.assertIn('mailbox "claude-app"', notice)
+        self.assertEqual([each["body"] for each in await self.desk.mail(heir, mailbox="claude-app")], ["unread"])
+
 
 class SnapshotTests(SessionCase):
     async def test_follows_sessions_and_job_runners_and_holds_nobody_from_a_third_pc(self):
@@ -127,7 +149,8 @@ class SnapshotTests(SessionCase):
 
     async def test_remote_peers_are_namespaced_and_go_with_the_link(self):
         node = Stranger(self)
-        node.peers = [peer("runner", "other", jobAgent="codex", jobParent="boss"), peer("gone", unavailable=True)]
+        node.peers = [peer("runner", "other", jobAgent="codex", jobParent="boss")]
+        node.peers.append(peer("stand-in", unavailable=True, pid=0, startedAt=0))
         wire = await node.dial(self.desk)
         _, runner = (await self.desk.peers())["peers"]
         named = {"name": "node/runner", "id": f"{node.id}/id-of-runner", "host": "node", "jobParent": "node/boss"}

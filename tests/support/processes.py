@@ -84,10 +84,8 @@ class BrokerProcess:
     def run(self, *arguments, **options):
         """Run a command, whatever comes of it."""
         command = [*self.prefix, *COMMAND, *map(str, arguments)]
-        options.setdefault("input", "")
-        return subprocess.run(
-            command, env=self.environment, capture_output=True, encoding="utf-8", timeout=120, **options
-        )
+        options = {"input": "", "encoding": "utf-8", **options}
+        return subprocess.run(command, env=self.environment, capture_output=True, timeout=120, **options)
 
     def json(self, *arguments, **options):
         """Run a command that must succeed, and return its JSON."""

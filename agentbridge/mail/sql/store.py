@@ -1,12 +1,14 @@
 """Storing and reading mail."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from sqlite3 import Connection
 
 import attrs
 
 from agentbridge import limits
-from agentbridge.errors import NotFound, Refusal
+from agentbridge.errors import InvalidInput, NotFound, Refusal
+from agentbridge.mail import holds
+from agentbridge.mail.sql import backlog, unclaimed
 from agentbridge.mail.tables import BROKER, COLUMNS, HERE, Letter
 from agentbridge.wire import refusals
 
@@ -38,9 +40,14 @@ def is_quiet(conversation: str) -> bool:
     return note or conversation.endswith(":ack") or conversation.startswith("files-progress-")
 
 
-def post(db: Connection, copies: list[Letter]) -> list[Letter]:
-    """Store a message written here, once for each recipient. A reply takes up its parent's thread."""
+def post(db: Connection, copies: list[Letter], unknown: Container[str], may_repeat: bool) -> list[Letter]:
+    """Store a message written here, once for each recipient. A copy that has no room comes back as failed.
+
+    A reply takes up its parent's thread. `unknown` are the names on this PC that nobody has had.
+    """
     first = copies[0]
+    if may_repeat and (earlier := posted(db, first)):
+        return earlier
     if first.reply_to:
         parent = db.execute(
             "SELECT id, conversation, hop FROM messages WHERE id IN (?1, lower(?1)) LIMIT 1", [first.reply_to]
@@ -49,28 +56,51 @@ def post(db: Connection, copies: list[Letter]) -> list[Letter]:
             raise NotFound("No message here has the id to reply to. Copy the whole id from the message.")
         thread = {"conversation": first.conversation or parent[1], "hop": min(parent[2] + 1, limits.HOPS)}
         copies = [copy._replace(reply_to=parent[0], **thread) for copy in copies]
-    obstacles = [_lack_of_room(db, copy) for copy in copies]
-    fitting = [copy for copy, obstacle in zip(copies, obstacles, strict=True) if not obstacle]
-    if not fitting:
-        raise Refusal(obstacles[0])
-    return [_insert(db, copy) for copy in fitting]
+    outcomes = []
+    for copy in copies:
+        obstacle = backlog.lack_of_room(db, copy)
+        outcomes.append(copy._replace(state="failed", error=obstacle) if obstacle else _insert(db, copy))
+        if not (obstacle or copy.destination) and copy.recipient in unknown:
+            unclaimed.expect(db, outcomes[-1], copy.sent_at)
+    return outcomes
 
 
-def receive(db: Connection, letter: Letter) -> Letter | None:
-    """Store a message from another PC, or return None if it is here already."""
-    row = db.execute(
-        f"SELECT {COLUMNS} FROM messages WHERE id = ? AND destination = '' AND recipient = ?",
-        [letter.id, letter.recipient],
-    ).fetchone()
-    if row is None:
-        if obstacle := _lack_of_room(db, letter):
-            raise Refusal(obstacle)
-        return _insert(db, letter)
-    known = Letter._make(row)
-    compared = ("origin", "sender_name", "sender_agent", "conversation", "reply_to", "hop")
-    if any(getattr(known, name) != getattr(letter, name) for name in compared) or known.body not in (None, letter.body):
-        raise Refusal(refusals.ID_USED)
-    return None
+def posted(db: Connection, draft: Letter) -> list[Letter]:
+    """The copies of a message that its sender is repeating, if it was stored the first time."""
+    rows = db.execute(f"SELECT {COLUMNS} FROM messages WHERE id = ? ORDER BY seq", [draft.id])
+    copies = [Letter._make(row) for row in rows]
+    wanted = (HERE, draft.sender_name, draft.address)
+    if any((x.origin, x.sender_name, x.address) != wanted or x.body not in (None, draft.body) for x in copies):
+        raise InvalidInput("Another message has that id. Give each message a new one.")
+    return copies
+
+
+def copies_of(db: Connection, id: str) -> list[Letter]:
+    """Of a message that was written here, without their bodies."""
+    query = f"SELECT {COLUMNS.replace('body', 'NULL')} FROM messages WHERE id = ? AND origin = '' ORDER BY seq"
+    return [Letter._make(row) for row in db.execute(query, [id])]
+
+
+def receive(db: Connection, letter: Letter, names: list[str], after: str | None) -> Letter | None:
+    """Store a message from another PC, or return None if one of the mailboxes `names` has it already.
+
+    `after` is the id of a message that must be there first.
+    """
+    rows = db.execute(
+        "SELECT id, recipient, seq FROM messages WHERE id IN (?, ?) AND destination = ''", [letter.id, after]
+    )
+    found = rows.fetchall()
+    if seq := next((seq for id, recipient, seq in found if id == letter.id and recipient in names), None):
+        known = Letter._make(db.execute(f"SELECT {COLUMNS} FROM messages WHERE seq = ?", [seq]).fetchone())
+        compared = ("origin", "sender_name", "sender_agent", "conversation", "reply_to", "hop")
+        if any(getattr(known, x) != getattr(letter, x) for x in compared) or known.body not in (None, letter.body):
+            raise Refusal(refusals.ID_USED)
+        return None
+    if after and not any(id == after and recipient.lower() in map(str.lower, names) for id, recipient, _ in found):
+        raise Refusal(holds.BEHIND)
+    if obstacle := backlog.lack_of_room(db, letter):
+        raise Refusal(obstacle)
+    return _insert(db, letter)
 
 
 def notify(db: Connection, notice: Letter, supersedes: str | None = None) -> Letter | None:
@@ -107,9 +137,9 @@ def count_unread(db: Connection, recipient: str) -> int:
     return int(db.execute(f"SELECT count(*) FROM {_UNREAD} AND NOT quiet", {"recipient": recipient}).fetchone()[0])
 
 
-def oldest_unread(db: Connection, recipient: str) -> int:
-    """The seq of the oldest unread message that is not quiet, or 0."""
-    query = f"SELECT seq FROM {_UNREAD} AND NOT quiet ORDER BY seq LIMIT 1"
+def left_unread(db: Connection, recipient: str) -> int:
+    """The seq of the oldest unread message that another session should hear of, or 0."""
+    query = f"SELECT seq FROM {_UNREAD} AND NOT quiet AND notice IS NOT 'left-mail' ORDER BY seq LIMIT 1"
     row = db.execute(query, {"recipient": recipient}).fetchone()
     return row[0] if row else 0
 
@@ -122,40 +152,32 @@ def mark_read(db: Connection, recipient: str, ids: Iterable[str], now: int) -> N
     )
 
 
-def read_time(db: Connection, origin: str, id: str, sender_id: str, recipient: str | None) -> int | None:
+def read_time(db: Connection, origin: str, id: str, sender_id: str, names: list[str] | None) -> int | None:
+    read_at = _from_afar(db, origin, id, sender_id, names)[1]
+    return None if read_at is None else int(read_at)
+
+
+def give_back(db: Connection, origin: str, id: str, sender_id: str, names: list[str]) -> bool:
+    """Withdraw a message for its sender on another PC, unless it has been read."""
+    seq, read_at = _from_afar(db, origin, id, sender_id, names)
+    if read_at is None:
+        db.execute("UPDATE messages SET waiting = 0, state = 'cancelled' WHERE seq = ?", [seq])
+    return read_at is None
+
+
+def _from_afar(db: Connection, origin: str, id: str, sender_id: str, names: list[str] | None) -> tuple[int, int | None]:
     rows = db.execute(
-        "SELECT recipient, read_at FROM messages WHERE id = ? AND destination = '' AND origin = ? AND sender_id = ?",
+        """SELECT recipient, seq, read_at FROM messages
+        WHERE id = ? AND destination = '' AND origin = ? AND sender_id = ?""",
         [id, origin, sender_id],
     )
-    for name, read_at in rows:
-        if recipient in (None, name):
-            return None if read_at is None else int(read_at)
+    for name, seq, read_at in rows:
+        if names is None or name in names:
+            return seq, read_at
     raise Refusal(refusals.NOT_THE_SENDER)
 
 
 def _insert(db: Connection, letter: Letter) -> Letter:
     if is_quiet(letter.conversation):
         letter = letter._replace(quiet=True)
-    db.execute(_INSERT, [*letter, len(letter.body.encode())])
-    return letter
-
-
-def _lack_of_room(db: Connection, letter: Letter) -> str | None:
-    """The row without a recipient is the total for that PC."""
-    rows = db.execute(
-        """SELECT recipient, count, size FROM backlog
-        WHERE origin = ? AND destination = ? AND recipient IN (?, '') ORDER BY recipient DESC""",
-        [letter.origin, letter.destination, letter.recipient],
-    )
-    for recipient, count, size in rows:
-        if recipient and (count >= limits.WAITING_PER_RECIPIENT or size >= limits.WAITING_BYTES_PER_RECIPIENT):
-            return _full(letter, f"for {letter.recipient_address}")
-        if not recipient and (count >= limits.WAITING_PER_PC or size >= limits.WAITING_BYTES_PER_PC):
-            return _full(letter, f"{'for' if letter.destination else 'from'} {letter.host or 'this PC'} in all")
-    return None
-
-
-def _full(letter: Letter, whose: str) -> str:
-    if letter.destination == HERE:
-        return f"Too much unread mail is waiting {whose}. Send again once some has been read."
-    return f"Too much mail is queued {whose}. Send again once {letter.host} is connected."
+    return letter._replace(seq=db.execute(_INSERT, [*letter, len(letter.body.encode())]).lastrowid)

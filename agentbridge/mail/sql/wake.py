@@ -3,10 +3,7 @@
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from agentbridge.peers.sessions import CONSOLE
-
-# A reply this far down a chain wakes nobody.
-WAKE_HOPS = 20
+from agentbridge.peers.sessions import CONSOLE, WAKE_HOPS
 
 _LOUD = "messages INDEXED BY unread WHERE waiting AND destination = '' AND recipient = :recipient AND NOT quiet"
 
@@ -27,7 +24,7 @@ def newest_unread(db: Connection, recipient: str) -> int:
 def newest_waking(db: Connection, recipient: str, since: float, *, console: bool, others: bool) -> Waking | None:
     """Of the unread mail that arrived after `since`, from a console and from other senders as chosen."""
     row = db.execute(
-        f"""SELECT seq, sender_name = :name FROM {_LOUD} AND wake AND hop < :hops AND sent_at >= :since
+        f"""SELECT seq, sender_name = :name FROM {_LOUD} AND wake AND hop < :hops AND arrived_at >= :since
         AND CASE sender_name WHEN :name THEN :console ELSE :others END ORDER BY seq DESC LIMIT 1""",
         {
             "recipient": recipient,

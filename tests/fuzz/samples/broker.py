@@ -5,5 +5,5 @@ ARGUMENTS = {
     "stop": {},
     "dashboard": {},
     "cancel": {"id": ID},
-    "clean": {"older_than_days": 1, "inbox": True, "apply": True},
+    "clean": {"older_than_days": 1, "inbox": True, "apply": True, "mailbox": "gone"},
 }

@@ -1,0 +1,71 @@
+"""Mail that waits: how much there is, whether more fits, and mailboxes that change hands."""
+
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from agentbridge import limits
+from agentbridge.mail import holds
+from agentbridge.mail.sql import index
+from agentbridge.mail.tables import BROKER, HERE, Letter
+
+_UNREAD = "messages INDEXED BY unread WHERE waiting AND destination = '' AND recipient = ?"
+
+
+class Waiting(NamedTuple):
+    """A row of `backlog`. The one without a recipient is the total for that PC."""
+
+    origin: str
+    destination: str
+    recipient: str
+    messages: int
+    size: int
+
+    @property
+    def is_full(self) -> bool:
+        if self.recipient:
+            return self.messages >= limits.WAITING_PER_RECIPIENT or self.size >= limits.WAITING_BYTES_PER_RECIPIENT
+        return self.messages >= limits.WAITING_PER_PC or self.size >= limits.WAITING_BYTES_PER_PC
+
+
+def everything(db: Connection) -> list[Waiting]:
+    return [Waiting._make(row) for row in db.execute("SELECT * FROM backlog WHERE count")]
+
+
+def lack_of_room(db: Connection, letter: Letter) -> str | None:
+    rows = db.execute(
+        "SELECT * FROM backlog WHERE origin = ? AND destination = ? AND recipient IN (?, '') ORDER BY recipient DESC",
+        [letter.origin, letter.destination, letter.recipient],
+    )
+    full = next((each for each in map(Waiting._make, rows) if each.is_full), None)
+    if full is None:
+        return None
+    whose = f"for {letter.recipient_address.partition(' ')[0]}"
+    if not full.recipient:
+        whose = f"{'for' if letter.destination else 'from'} {letter.host or 'this PC'} in all"
+    if letter.destination == HERE:
+        return f"{holds.MAILBOX_FULL} {whose}. Send again once some has been read."
+    return f"Too much mail is queued {whose}. Send again once {letter.host} has taken some."
+
+
+def hand_over(db: Connection, name: str, *, closed_to_other_pcs: bool) -> None:
+    """Give a session the mail that came for another spelling of its name before anybody had had either."""
+    spellings = db.execute(
+        """SELECT DISTINCT recipient FROM backlog WHERE destination = '' AND count AND recipient = ? COLLATE NOCASE
+        AND recipient != ? AND recipient NOT IN (SELECT name FROM known WHERE pc = '')""",
+        [name, name],
+    ).fetchall()
+    for (spelling,) in spellings:
+        _readdress(db, spelling, name, "1")
+    if closed_to_other_pcs:
+        _readdress(db, name, out_of_reach(name), f"origin NOT IN ('{HERE}', '{BROKER}')")
+
+
+def out_of_reach(name: str) -> str:
+    """Where other PCs' mail for a private session goes. No session can have this name."""
+    return f"{name} (private)"
+
+
+def _readdress(db: Connection, old: str, new: str, condition: str) -> None:
+    if seqs := [seq for (seq,) in db.execute(f"SELECT seq FROM {_UNREAD} AND {condition}", [old])]:
+        with index.readdressing(db, seqs):
+            db.executemany("UPDATE OR IGNORE messages SET recipient = ? WHERE seq = ?", [(new, seq) for seq in seqs])
