@@ -38,8 +38,9 @@ class Receipts:
         ]
 
     def fate(self, letter: Letter) -> Document:
-        if letter.state == "stored" and self._directory.is_online(letter.destination, letter.recipient):
-            return {"state": "delivered"}
+        if letter.state in ("stored", "delivered"):
+            is_online = self._directory.is_online(letter.destination, letter.recipient)
+            return {"state": "delivered" if is_online else "stored"}
         return {"state": letter.state, **({"error": letter.error} if letter.error else {})}
 
     async def glance(self, letters: list[Letter]) -> list[Letter]:

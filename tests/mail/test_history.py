@@ -249,6 +249,19 @@ class ConversationTests(HistoryCase):
         self.assertEqual(page["unread"], {"mail": 3, "transfers": 1})
         self.assertNotIn("files: 5%", await found(self.desk))
 
+    async def test_mail_is_delivered_only_while_its_recipient_is_online(self):
+        desk, laptop = await self.paired()
+        ann = await desk.session("ann")
+        await self.until(lambda: laptop.sees("desk/ann"))
+        sent = await laptop.say("desk/ann", "Hello")
+        self.assertEqual(await laptop.state(sent["id"]), "delivered")
+        desk.leave(ann)
+
+        async def is_stored():
+            return await laptop.state(sent["id"]) == "stored"
+
+        await self.until(is_stored)
+
     async def test_a_sleeping_pc_does_not_hold_up_a_conversation(self):
         desk, laptop, proxy = await self.paired_through_proxy()
         sent = await laptop.say("desk/console", "Hello")
