@@ -30,6 +30,7 @@ from agentbridge.system.files import make_private_folder
 _THREADS = 16
 # macOS allows 256 unless asked, which a full house of sessions, or idle strangers, would use up.
 _DESCRIPTORS = 4096
+_LAST_ANSWERS_SECONDS = 0.1
 
 log = Logger()
 
@@ -100,6 +101,10 @@ class BrokerService(Service):
             self._reactor.callWhenRunning(self._exit)
 
     def _exit(self) -> None:
+        if self._broker.home_is_lost:
+            # An orderly stop would remove the socket and save state, in what may be another broker's home by now.
+            self._reactor.callLater(_LAST_ANSWERS_SECONDS, os._exit, 1)
+            return
         # Several clients, and a signal, may all ask at once.
         with contextlib.suppress(ReactorNotRunning):
             self._reactor.stop()

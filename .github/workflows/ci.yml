@@ -17,6 +17,8 @@ jobs:
       options: --privileged
     steps:
       - uses: actions/checkout@v4
+        # tests/upgrade runs the last release.
+        with: { fetch-depth: 0 }
       - run: git config --global --add safe.directory '*'
       # It installs the Windows Python that runs under Wine.
       - uses: mamba-org/setup-micromamba@v2
@@ -36,6 +38,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
+        with: { fetch-depth: 0 }
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
