@@ -7,13 +7,12 @@ import time
 import click
 
 from agentbridge import limits
-from agentbridge.cli import formats
 from agentbridge.cli.common import Invocation, standard
 from agentbridge.cli.completion import peer_names
+from agentbridge.cli.letters import letter
 from agentbridge.client import Client, Document
 from agentbridge.errors import NotRunning
 from agentbridge.mail.copies import fold
-from agentbridge.text import one_line, printable
 
 _FOLLOW_SECONDS = 0.2
 
@@ -35,15 +34,16 @@ def history(cli: Invocation, limit: int, before: int | None, follow: bool, **fil
         raise click.UsageError("--before shows older mail and --follow newer. Give one of them.")
     with cli.connect() as client:
         messages, more = _latest(client, limit, before, filters)
-    if follow:
-        with contextlib.suppress(KeyboardInterrupt):
-            _follow(cli, messages, filters)
-        return
+        if follow:
+            with contextlib.suppress(KeyboardInterrupt):
+                _follow(cli, _show(cli, client, messages) or 0, filters)
+            return
+        letters = "" if cli.as_json else _letters(client, messages)
     older = [f"For older mail, add --before {messages[0]['seq']}.\n"] if more else []
     nothing = "No mail matches." if before or any(filters.values()) else "There is no mail yet."
     if filters["search"]:
         nothing += " Words match whole, unless they end in *."
-    cli.report({"messages": messages, "more": more}, *older, _letters(messages) or nothing)
+    cli.report({"messages": messages, "more": more}, *older, letters or nothing)
 
 
 def _latest(client: Client, limit: int, before: int | None, filters: Document) -> tuple[list[Document], bool]:
@@ -56,40 +56,29 @@ def _latest(client: Client, limit: int, before: int | None, filters: Document) -
     return [message for page in reversed(pages) for message in page], more
 
 
-def _follow(cli: Invocation, messages: list[Document], filters: Document) -> None:
-    after = _show(cli, messages) or 0
+def _follow(cli: Invocation, after: int, filters: Document) -> None:
     while True:
         with contextlib.suppress(NotRunning), cli.connect() as client:
             try:
                 while True:
                     page = client.call("history", after=after, limit=limits.INBOX_PAGE, **filters)
-                    after = _show(cli, page["messages"]) or after
+                    after = _show(cli, client, page["messages"]) or after
                     time.sleep(0 if page["more"] else _FOLLOW_SECONDS)
             except NotRunning:
                 cli.warn("The broker has stopped. This goes on when it is back.")
         time.sleep(_FOLLOW_SECONDS)
 
 
-def _show(cli: Invocation, messages: list[Document]) -> int | None:
+def _show(cli: Invocation, client: Client, messages: list[Document]) -> int | None:
     """Return the seq of the last one."""
     if not messages:
         return None
     # There is no end at which to report one document, so JSON goes out as lines of text.
     Invocation(cli.home, as_json=False).say(
-        json.dumps({"messages": messages}) if cli.as_json else f"{_letters(messages)}\n"
+        json.dumps({"messages": messages}) if cli.as_json else f"{_letters(client, messages)}\n"
     )
     return int(messages[-1]["seq"])
 
 
-def _letters(messages: list[Document]) -> str:
-    return "\n\n".join(map(_letter, fold(messages)))
-
-
-def _letter(message: Document) -> str:
-    """The body is indented, so that nothing in it can pass for another message's heading."""
-    heading = f"From {message['from']['name']} to {message['to']}, {formats.moment(message['createdAt'])}"
-    thread = [f"id {message['id']}", f"conversation {message['conversationId']}"]
-    if message.get("replyTo"):
-        thread.append(f"in reply to {message['replyTo']}")
-    body = printable(message["body"]).rstrip("\n").split("\n")
-    return "\n".join([one_line(heading), one_line(", ".join(thread)), *(f"    {line}" for line in body)])
+def _letters(client: Client, messages: list[Document]) -> str:
+    return "\n\n".join(letter(client, each, f"From {each['from']['name']} to {each['to']}") for each in fold(messages))

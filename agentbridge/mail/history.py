@@ -45,7 +45,8 @@ class MailHistory:
             spawn(self._keep_up())
 
     async def find(self, lookup: history.Lookup, *, ask_for_receipts: bool = False) -> Document:
-        letters, more = await self._once_indexed(lambda db: history.find(db, lookup))
+        run = self._once_indexed if lookup.needs_index else self._database.run
+        letters, more = await run(lambda db: history.find(db, lookup))
         if ask_for_receipts:
             letters = await self._receipts.glance(letters)
         return {"messages": [self._as_message(letter) for letter in letters], "more": more}

@@ -135,7 +135,12 @@ class ToolTests(SynchronousTestCase):
         fetch = json.loads(claude.call("fetch_files", paths=["wanted.txt"], **{"from": "laptop/bob"}))
         self.assertEqual(Path(fetch["inbox"], "wanted.txt").read_text(), "wanted")
 
-        self.assertIn("is stored", claude.call("send", to="laptop/carol", message="Later"))
+        self.assertRegex(claude.call("send", to="laptop/bobb", message="Later"), r"is stored\..*laptop/bob\b")
+        self.assertIn("laptop/bob", claude.refusal("send", to="bob", message="Which PC?"))
+        several = claude.call("send", to=["laptop/bob", "nobody"], message="Both")
+        self.assertIn("To: nobody (stored), laptop/bob (delivered)", several)
+        self.assertNotIn("agent-bridge", several)
+        self.assertEqual(bodies(claude.call("history", search="both")), ["Both"])
         self.assertIn("nowhere", claude.refusal("send", to="nowhere/bob", message="Hello"))
         codex.close()
         laptop.kill()

@@ -126,7 +126,7 @@ class SearchTests(HistoryCase):
         await self.write("unread, so it stays", conversation="c0")
         last, *_ = await self.write("zebrafish again", conversation="c0")
         await self.desk.mark_read(self.desk.console, [last["id"]])
-        await found(self.desk)
+        await found(self.desk, search="again")
         self.clock.advance(31 * DAY)
         await self.clean()
         self.assertEqual(await found(self.desk, search="zebrafish"), [])

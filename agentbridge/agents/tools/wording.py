@@ -25,12 +25,11 @@ UNDELIVERABLE = ("cancelled", "failed", "expired")
 
 
 def sent(result: Document) -> str:
-    copies = result.get("states") or [{"to": to, "state": result["state"]} for to in result["recipients"]]
     meaning = one_line(for_tools(result["note"]))[:_NOTE_CHARACTERS] if "note" in result else _STATES[result["state"]]
     return "\n".join(
         [
             f"Message {result['id']} is {result['state']}. {meaning}",
-            f"To: {_recipients(copies)}",
+            f"To: {_recipients(result['states'])}",
             f"conversation_id: {quoted(result['conversationId'])}",
         ]
     )

@@ -35,6 +35,10 @@ class Lookup:
     # As `words.expression` gives it.
     words: str | None = None
 
+    @property
+    def needs_index(self) -> bool:
+        return not self.id and bool(self.folder is not None or self.conversation or self.peer or self.words)
+
 
 def settle(db: Connection, name: str, folder: str) -> None:
     """From now on, the mail of `name` is that of `folder`. The first to have a name gets all that came before."""
@@ -49,7 +53,7 @@ def settle(db: Connection, name: str, folder: str) -> None:
 
 def find(db: Connection, lookup: Lookup) -> tuple[list[Letter], bool]:
     """A page, oldest first, and whether there is more beyond it."""
-    clauses = [] if lookup.id else _clauses(db, lookup)
+    clauses = _clauses(db, lookup) if lookup.needs_index else []
     if clauses is None:
         return [], False
     if lookup.id:
