@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from agentbridge.projects import history, trees, versions
 from agentbridge.projects.history import Details
 from agentbridge.projects.packs import Send
-from agentbridge.projects.store import Store
 from agentbridge.projects.trees import Entry, Merged
 from agentbridge.projects.versions import Clock, Version
 from agentbridge.projects.worktree import Worktree
@@ -18,23 +17,6 @@ _POINTER_BYTES = 1024
 _POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w{64})\nsize (\d+)\n")
 
 Entries = dict[str, Entry | None]
-
-
-def shared_version(store: Store, one: Clock, other: Clock) -> Version | None:
-    """The last state that two copies have in common. Where sends have crossed, that is their merge."""
-    latest = versions.latest_common(one, other, store.versions())
-    if not latest:
-        return None
-    shared = latest[0]
-    for version in latest[1:]:
-        base = shared_version(store, shared["clock"], version["clock"])
-        tree = trees.merge(store, base["tree"] if base else store.empty, shared["tree"], version["tree"]).tree
-        store.keep_trees(tree, near=[shared["tree"], version["tree"]])
-        clock = versions.joined(shared["clock"], version["clock"])
-        shared = {"origin": None, "clock": clock, "tree": tree, "head": version["head"]}
-        # The next crossing starts from here, when the sends before it may be forgotten.
-        store.add_base(shared)
-    return shared
 
 
 class Merge:
@@ -52,7 +34,7 @@ class Merge:
         store = self._store
         if self._ours == store.empty:
             return Merged(self._theirs, [])
-        shared = shared_version(store, self._our_clock, self._their_clock)
+        shared = self._shared(self._our_clock, self._their_clock)
         if shared:
             base = shared["tree"]
         else:
@@ -63,11 +45,31 @@ class Merge:
         better = self._better_bases(base, shared, merged.conflicts) if merged.conflicts else {}
         return trees.merge(store, trees.edited(store, base, better), self._ours, self._theirs) if better else merged
 
-    def _common_commit(self) -> str | None:
+    def _shared(self, one: Clock, other: Clock) -> Version | None:
+        """The last state that two copies have in common. Where sends have crossed, that is their merge."""
+        store = self._store
+        latest = versions.latest_common(one, other, store.versions())
+        if not latest:
+            return None
+        shared = latest[0]
+        for version in latest[1:]:
+            earlier = self._shared(shared["clock"], version["clock"])
+            base = earlier["tree"] if earlier else self._tree_of(self._common_commit(shared["head"], version["head"]))
+            tree = trees.merge(store, base, shared["tree"], version["tree"]).tree
+            store.keep_trees(tree, near=[shared["tree"], version["tree"]])
+            clock = versions.joined(shared["clock"], version["clock"])
+            shared = {"origin": None, "clock": clock, "tree": tree, "head": version["head"]}
+            # The next crossing starts from here, when the sends before it may be forgotten.
+            store.add_base(shared)
+        return shared
+
+    def _common_commit(self, *heads: str | None) -> str | None:
+        """Of those two commits if the repository has them, else of its own and the sender's."""
         repository = self._worktree.repository
         if not repository or repository.prefix != self._send["prefix"]:
             return None
-        return history.common_commit(repository, self._details)
+        known = heads and repository.git.text("merge-base", *filter(None, heads), statuses=(0, 1, 128, 129))
+        return known or history.common_commit(repository, self._details)
 
     def _tree_of(self, commit: str | None) -> str:
         """As a snapshot would have it, with the files of its submodules."""

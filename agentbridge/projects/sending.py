@@ -13,9 +13,9 @@ from agentbridge.projects.cleaning import outgoing_folder, tidy
 from agentbridge.projects.commands import StrPath
 from agentbridge.projects.copies import load_copy, new_id, own_clock, save_copy
 from agentbridge.projects.history import Details
-from agentbridge.projects.holdings import Held
 from agentbridge.projects.listing import Disk
 from agentbridge.projects.packs import DIFF_NAME, FORMAT, MOST_BASES, MOST_LEFT_OUT, PACK_NAME, Send, first_line
+from agentbridge.projects.recipients import Recipient, tips_of
 from agentbridge.projects.repository import find_repository
 from agentbridge.projects.store import Store, algorithm_of, exclusive, remove
 from agentbridge.projects.targets import require_outside
@@ -27,7 +27,6 @@ from agentbridge.text import one_line
 if TYPE_CHECKING:
     from agentbridge.client import Client
 
-_RECENT_SENDS = 4
 _DIFF_BYTES = 2 << 20
 _MOST_NAMED = 200
 
@@ -50,7 +49,7 @@ def send_project(
         repository, copy = find_repository(git, folder), load_copy(home, folder)
         store = Store(home, git, copy["project"], repository.algorithm if repository else algorithm_of(copy["tree"]))
         worktree = Worktree(git, store, copy, repository)
-        recipient = _Recipient(client, store, to)
+        recipient = Recipient(client, store, to)
         try:
             remarks = writing.finish(worktree)
             tree = worktree.snapshot()
@@ -89,42 +88,6 @@ def send_project(
     return {**started, "summary": summary, "leftOut": send["leftOut"], "notes": remarks}
 
 
-class _Recipient:
-    """What the other PC has. It is asked while the snapshot is taken."""
-
-    pc: str
-    # The sends that a pack can build on, newest first.
-    holds: list[Held]
-
-    def __init__(self, client: "Client", store: Store, to: str) -> None:
-        self._client = client
-        self._sends = store.catalog["sends"]
-        latest: dict[str, list[str]] = {}
-        for held in self._sends.values():
-            for pc, transfer in held["exchanged"].items():
-                latest.setdefault(pc, []).extend(filter(None, [transfer]))
-        transfers = latest.get(to.rpartition("/")[0].strip()) or [each for pc in latest for each in latest[pc][-2:]]
-        self._question = client.submit("held_sends", to=to, project=store.project, transfers=transfers[-_RECENT_SENDS:])
-
-    def hear_answer(self) -> None:
-        answer = self._question.result()
-        self.pc, told = answer["pc"], answer.get("held")
-        exchanged = [name for name, held in self._sends.items() if self.pc in held["exchanged"]]
-        arrived = [name for name in exchanged[-2 * _RECENT_SENDS :] if name in (told or ()) or self._has_arrived(name)]
-        # Those that it has had, whether or not it has them still. One that was cancelled is not among them.
-        self.had = [self._sends[name] for name in reversed(arrived)]
-        self.holds = (
-            self.had if told is None else [held for name, held in reversed(self._sends.items()) if name in told]
-        )
-
-    def _has_arrived(self, name: str) -> bool:
-        transfer = self._sends[name]["exchanged"][self.pc]
-        try:
-            return transfer is None or self._client.transfer(transfer)["status"] == "completed"
-        except NotFound:
-            return False
-
-
 def _included(worktree: Worktree, patterns: Iterable[str]) -> list[str]:
     listing, included = worktree.listing, set()
     for pattern in map(str.strip, patterns):
@@ -137,15 +100,14 @@ def _included(worktree: Worktree, patterns: Iterable[str]) -> list[str]:
 
 
 def _describe(
-    worktree: Worktree, recipient: _Recipient, tree: str, files: str, included: set[str]
+    worktree: Worktree, recipient: Recipient, tree: str, files: str, included: set[str]
 ) -> tuple[Send, Details]:
     store, copy, repository, listing = worktree.store, worktree.copy, worktree.repository, worktree.listing
     known = store.versions()
     clock = own_clock(copy, known)
     bases = [version for version in versions.frontier(clock, known) if version["origin"] != copy["id"]]
     # A PC that has lost its store still has the files, and needs to see what they came from.
-    lost = [held["send"]["version"] for held in recipient.had[:_RECENT_SENDS] if held not in recipient.holds]
-    bases += [version for version in lost if version not in bases and versions.contains(clock, version)]
+    bases += [version for version in recipient.lost() if version not in bases and versions.contains(clock, version)]
     clock = versions.joined(clock, {copy["id"]: max(int(time.time() * 1000), clock.get(copy["id"], 0) + 1)})
     head = repository.head if repository else None
     version: Version = {"origin": copy["id"], "clock": clock, "tree": tree, "head": head}
@@ -202,12 +164,13 @@ def _left_out(worktree: Worktree, included: set[str]) -> list[str]:
 
 
 def _write_diff(
-    worktree: Worktree, recipient: _Recipient, send: Send, details: Details, path: Path
+    worktree: Worktree, recipient: Recipient, send: Send, details: Details, path: Path
 ) -> tuple[str, list[str]]:
     """Gives the summary and the changed paths, for the notice."""
     store, files = worktree.store, send["files"]
-    had = (held["send"]["version"] for held in recipient.had)
-    earlier = next((version["tree"] for version in had if versions.contains(send["version"]["clock"], version)), None)
+    earlier = next(
+        (version["tree"] for version in recipient.had if versions.contains(send["version"]["clock"], version)), None
+    )
     base = earlier or worktree.committed_tree() or store.empty
     # A submodule's files would be all there is to read, and what is withheld has not been deleted.
     changes = trees.diff(store, base, files)
@@ -237,19 +200,11 @@ def _write_diff(
     return summary, [one_line(each) for each in list(changes)[:_MOST_NAMED]]
 
 
-def _write_pack(worktree: Worktree, recipient: _Recipient, send: Send, details: Details, path: Path) -> list[str]:
+def _write_pack(worktree: Worktree, recipient: Recipient, send: Send, details: Details, path: Path) -> list[str]:
     """Gives the commits that the send consists of, which are then in the store too."""
     store = worktree.store
     commits = history.commits_of(store, send, details)
-    lacking, needed = set(commits), list[Held]()
-    for held in recipient.holds:
-        if not needed or lacking.intersection(held["commits"]):
-            needed.append(held)
-            lacking.difference_update(held["commits"])
-    packed = [commit for commit in commits if commit in lacking]
-    needs: list[Any] = [
-        {"send": name_of(held["send"]["version"]), "transfer": held["exchanged"].get(recipient.pc)} for held in needed
-    ]
+    packed, needs, known = recipient.plan(commits)
     with open(path, "wb") as file:
         file.write(first_line({**send, "needs": needs, "commits": packed}))
         file.flush()
@@ -257,21 +212,11 @@ def _write_pack(worktree: Worktree, recipient: _Recipient, send: Send, details: 
             with open(whole, "rb") as stored:
                 shutil.copyfileobj(stored, file)
             return commits
-        packing = store.start_packing(packed, [tip for held in needed for tip in _tips(store, held)], file)
+        packing = store.start_packing(packed, known, file)
         try:
             latest = list(store.catalog["sends"].values())[-1:]
             near = [store.wrapper(worktree.copy["tree"] or store.empty)]
-            store.keep(commits, [*near, *(tip for held in latest for tip in _tips(store, held))])
+            store.keep(commits, [*near, *(tip for held in latest for tip in tips_of(store, held))])
         finally:
             packing.result()
     return commits
-
-
-def _tips(store: Store, held: Held) -> list[str]:
-    """The commits of a send whose files the next one is likely to share."""
-    send = held["send"]
-    return [
-        each
-        for each in (store.wrapper(send["files"]), send["details"], send["version"]["head"])
-        if each and each in held["commits"]
-    ]
