@@ -83,17 +83,16 @@ def move(worktree: Worktree, repository: Repository, to: Position) -> None:
         git.output("update-ref", "-m", "agent-bridge apply", ref, head, repository.head or "")
     elif repository.head:
         git.output("update-ref", "-d", ref, repository.head)
-    _make_submodule_folders(worktree, old, new)
+    _make_submodule_folders(worktree, new)
     copy["position"] = to
     if branch:
         copy["tips"][branch] = head
 
 
-def _make_submodule_folders(worktree: Worktree, old: str, new: str) -> None:
+def _make_submodule_folders(worktree: Worktree, commit: str) -> None:
     """Without one, git shows the submodule as deleted."""
-    for path, change in trees.diff(worktree.store, old, new).items():
-        if change.new and change.new.mode == trees.SUBMODULE:
-            for folder in [*reversed([*trees.way_to(path)]), path]:
-                if Disk(worktree.folder).is_folder(folder.rpartition("/")[0]):
-                    with contextlib.suppress(OSError):
-                        (worktree.folder / folder).mkdir()
+    for path in trees.submodules_in(worktree.store, commit):
+        for folder in [*reversed([*trees.way_to(path)]), path]:
+            if Disk(worktree.folder).is_folder(folder.rpartition("/")[0]):
+                with contextlib.suppress(OSError):
+                    (worktree.folder / folder).mkdir()

@@ -53,12 +53,15 @@ class Running:
             raise GitFailed.of(process.returncode, complaint)
         return output
 
-    def fields(self) -> list[str]:
-        """The output of a command that was given -z."""
+    def bounded(self) -> bytes:
         output = self.beginning(_MOST_OUTPUT)
         if len(output) == _MOST_OUTPUT:
             raise TooMuch
-        return os.fsdecode(output).split("\0")[:-1]
+        return output
+
+    def fields(self) -> list[str]:
+        """The output of a command that was given -z."""
+        return os.fsdecode(self.bounded()).split("\0")[:-1]
 
 
 class Commands:

@@ -75,21 +75,19 @@ class Merge:
         """As a snapshot would have it, with the files of its submodules."""
         store = self._store
         tree = (commit and self._worktree.committed_tree(commit)) or store.empty
-        entries: Entries = {}
-        pending = [("", tree)]
-        for way, inner in pending:
-            for path, (_, entry) in trees.diff(store, store.empty, inner).items():
-                if entry and entry.mode == trees.SUBMODULE:
-                    entries[way + path] = None
-                    nested = self._worktree.listing.nested.get(way + path)
-                    if nested and nested.git.text(
-                        "rev-parse", "-q", "--verify", f"{entry.id}^{{tree}}", statuses=(0, 1)
-                    ):
-                        store.borrow(nested.objects)
-                        pending.append((f"{way}{path}/", entry.id))
-                elif way:
-                    entries[way + path] = entry
-        return trees.edited(store, tree, entries)
+        return trees.edited(store, tree, self._submodule_files("", tree))
+
+    def _submodule_files(self, way: str, tree: str) -> Entries:
+        store, entries = self._store, Entries()
+        for path, commit in trees.submodules_in(store, tree).items():
+            nested = self._worktree.listing.nested.get(way + path)
+            if nested and nested.git.text("rev-parse", "-q", "--verify", f"{commit}^{{tree}}", statuses=(0, 1)):
+                store.borrow(nested.objects)
+                files = trees.diff(store, store.empty, commit)
+                entries |= {f"{way}{path}/{inner}": change.new for inner, change in files.items()}
+                entries |= self._submodule_files(f"{way}{path}/", commit)
+            entries[way + path] = None
+        return entries
 
     def _withheld(self, base: str) -> Entries:
         """What makes it seem that the sender has changed none of these."""

@@ -1,6 +1,7 @@
 """Comparing, editing and merging trees, without touching a file."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,7 +9,8 @@ from agentbridge.projects.commands import Commands, terminated
 from agentbridge.projects.store import Store
 
 SUBMODULE = "160000"
-LINK = "120000"
+
+_SUBMODULE_LINE = re.compile(rb"\x00160000 commit (\w+)\t([^\x00]+)")
 
 
 class Entry(NamedTuple):
@@ -30,23 +32,30 @@ class Merged(NamedTuple):
 
 
 def changes_in(fields: list[str]) -> Changes:
-    """From git's raw diff format. Folders are passed over."""
+    """From git's raw diff format."""
     changes = {}
     for facts, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, _ = facts[1:].split()
-        if "040000" not in (old_mode, new_mode):
-            old = None if old_mode == "000000" else Entry(old_mode, old_id)
-            changes[path] = Change(old, None if new_mode == "000000" else Entry(new_mode, new_id))
+        old = None if old_mode == "000000" else Entry(old_mode, old_id)
+        changes[path] = Change(old, None if new_mode == "000000" else Entry(new_mode, new_id))
     return changes
 
 
 def diff(store: Store, old: str, new: str) -> Changes:
-    # Listing folders too makes the bound on the output hold for a tree of countless empty ones.
-    command = ("diff-tree", "-r", "-t", "-z", "--ignore-submodules=none", old, new)
+    command = ("diff-tree", "-r", "-z", "--ignore-submodules=none", old, new)
     if (old, new) not in store.diffs:
         store.diffs[old, new] = changes_in(store.git.start(*command).fields()) if old != new else {}
     changes: Changes = store.diffs[old, new]
     return changes
+
+
+def submodules_in(store: Store, tree: str) -> dict[str, str]:
+    """The commit of each, by path. Do this first with a peer's tree: a few objects can spell out billions of entries.
+
+    This listing stops at a bound, where a diff would gather them all in memory.
+    """
+    listing = store.git.start("ls-tree", "-r", "-t", "-z", tree).bounded()
+    return {os.fsdecode(path): id.decode() for id, path in _SUBMODULE_LINE.findall(b"\0" + listing)}
 
 
 def set_entries(index: Commands, entries: Mapping[str, Entry | None], id_length: int) -> None:

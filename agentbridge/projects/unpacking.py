@@ -93,16 +93,12 @@ def _check(store: Store, description: Description) -> list[str]:
         raise BadPack("its pack lacks what it describes")
     if sum(map(int, facts[1::2])) > _MOST_COMMIT_BYTES:
         raise BadPack("its commits are too large")
-    # A few objects can spell out billions of files. Each diff stops at the bound, and starts from a tree within it.
-    needs = description["needs"]
-    steps = [
-        (store.catalog["sends"][needs[0]["send"]]["send"]["files"] if needs else store.empty, description["files"])
-    ]
-    others = [version["tree"] for version in (description["version"], *description["bases"])]
-    steps += [(description["files"], tree) for tree in others if not store.has(tree)]
-    for old, tree in steps:
-        if any(new and new.mode == trees.SUBMODULE for _, new in trees.diff(store, old, tree).values()):
-            raise BadPack("it has an entry that is no file")
+    snapshots = {
+        description["files"],
+        *(version["tree"] for version in (description["version"], *description["bases"])),
+    }
+    if any(trees.submodules_in(store, tree) for tree in snapshots if not store.has(tree)):
+        raise BadPack("it has an entry that is no file")
     if head in new:
-        trees.diff(store, head, description["files"])
+        trees.submodules_in(store, head)
     return commits
