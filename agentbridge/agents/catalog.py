@@ -34,6 +34,7 @@ _USUAL_WAIT_SECONDS = 20
 # Reading one's own mail counts as looking, although it marks the mail: Claude Code's plan mode allows nothing else.
 _LOOKS = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _REACHES_OUT = types.ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=True)
+_WRITES = types.ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
 _CANCELS = types.ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=True)
 
 
@@ -146,6 +147,30 @@ class ListFiles(Arguments):
     after: str | None = Field(None, description="The `next` of the page before.")
 
 
+class SendProject(Arguments):
+    """Send a working tree as git sees it, committed or not, with its branch and recent history, for the peer to apply.
+    After the first time only changes travel, so use it to send work back too. Ignored files and secrets stay."""
+
+    hints = _REACHES_OUT
+    to: Peer
+    path: str = Field(".", description="The project's folder. By default where this session began.")
+    message: Note = None
+    include: list[str] = Field([], description="Patterns of files to send that would stay, such as .env.")
+    wait_sec: Patience = _USUAL_WAIT_SECONDS
+
+
+class ApplyProject(Arguments):
+    """Bring a project that a peer sent into a folder here: a new checkout, or a three-way merge that keeps uncommitted
+    work. On a conflict nothing is written. To only review it, read the diff in its inbox folder."""
+
+    hints = _WRITES
+    id: Id = Field(description="The transfer's id, from its notice.")
+    into: str | None = Field(None, description="By default where this project last was, else this or a new folder.")
+    dry_run: bool = Field(False, description="Only show what would change.")
+    merge: bool = Field(False, description="Write conflict markers.")
+    undo: bool = Field(False, description="Take this apply back, keeping later edits.")
+
+
 class CancelTransfer(Arguments):
     """Stop a transfer for good, or withdraw a message that still waits. Files that have arrived stay."""
 
@@ -163,6 +188,8 @@ TOOLS: dict[str, type[Arguments]] = {
     "send_files": SendFiles,
     "fetch_files": FetchFiles,
     "list_files": ListFiles,
+    "send_project": SendProject,
+    "apply_project": ApplyProject,
     "cancel_transfer": CancelTransfer,
 }
 

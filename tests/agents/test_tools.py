@@ -28,9 +28,12 @@ class CatalogTests(SynchronousTestCase):
             ["peers", "inbox", "wait_for_message", "history", "network_status", "list_files"],
         )
         self.assertEqual(
-            [t.name for t in tools if t.annotations.open_world_hint], ["send", "send_files", "fetch_files"]
+            [t.name for t in tools if t.annotations.open_world_hint],
+            ["send", "send_files", "fetch_files", "send_project"],
         )
-        self.assertEqual([t.name for t in tools if t.annotations.destructive_hint], ["cancel_transfer"])
+        self.assertEqual(
+            [t.name for t in tools if t.annotations.destructive_hint], ["apply_project", "cancel_transfer"]
+        )
 
     def test_fits_claude_codes_cap_on_descriptions(self):
         self.assertLess(max(map(len, [catalog.INSTRUCTIONS, *(t.description for t in catalog.listing())])), 2048)
@@ -89,7 +92,7 @@ class GlossaryTests(SynchronousTestCase):
             ("No such id. `agent-bridge transfers` lists them.", "No such id."),
             (
                 "Run `agent-bridge configure --port 1`.",
-                "Run `agent-bridge configure --port 1`. Only the user should run that command.",
+                "Run `agent-bridge configure --port 1` (the user's command).",
             ),
             ("/a  b/--exclude and --odd are links.", "/a  b/--exclude and --odd are links."),
         ]:
@@ -135,6 +138,8 @@ class ToolTests(SynchronousTestCase):
         fetch = json.loads(claude.call("fetch_files", paths=["wanted.txt"], **{"from": "laptop/bob"}))
         self.assertEqual(Path(fetch["inbox"], "wanted.txt").read_text(), "wanted")
 
+        self.projects(claude, codex)
+
         self.assertRegex(claude.call("send", to="laptop/bobb", message="Later"), r"is stored\..*laptop/bob\b")
         self.assertIn("laptop/bob", claude.refusal("send", to="bob", message="Which PC?"))
         several = claude.call("send", to=["laptop/bob", "nobody"], message="Both")
@@ -147,6 +152,23 @@ class ToolTests(SynchronousTestCase):
         eventually(lambda: not desk.call("network")["paired"][0]["connected"])
         queued = re.match(rf"Message ({UUID}) is queued", claude.call("send", to="laptop/bob", message="Asleep?"))[1]
         self.assertIs(json.loads(claude.call("cancel_transfer", id=queued))["cancelled"], True)
+
+    def projects(self, claude, codex):
+        (claude.folder / "app").mkdir()
+        ours, theirs = claude.folder / "app" / "main.py", codex.folder / "copy" / "main.py"
+        ours.write_text("one\n")
+        sent = json.loads(claude.call("send_project", to="laptop/bob", path="app", message="Fix it"))
+        self.assertEqual(sent["status"], "completed")
+        applied = json.loads(codex.call("apply_project", id=sent["id"], into="copy"))
+        self.assertEqual((applied["changed"], theirs.read_text()), (["main.py"], "one\n"))
+        theirs.write_text("two\n")
+        ours.write_text("three\n")
+        back = json.loads(codex.call("send_project", to="desk/ann", path="copy"))["id"]
+        stopped = json.loads(claude.refusal("apply_project", id=back))
+        self.assertEqual((stopped["conflicts"], ours.read_text()), (["main.py"], "three\n"))
+        self.assertIn("`merge=true`", " ".join(stopped["notes"]))
+        claude.call("apply_project", id=back, merge=True)
+        self.assertIn("<<<<<<<", ours.read_text())
 
     def test_reading(self):
         broker = BrokerProcess(self, "desk").start()

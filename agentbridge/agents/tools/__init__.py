@@ -7,7 +7,7 @@ from agentbridge.agents.connection import BrokerConnection
 from agentbridge.agents.handover import Handover
 from agentbridge.agents.notice import unread_messages
 from agentbridge.agents.tools import envelopes, quoting, wording
-from agentbridge.agents.tools.files import FileTools
+from agentbridge.agents.tools.files import Failed, FileTools
 from agentbridge.agents.tools.glossary import for_tools
 from agentbridge.agents.tools.mail import MailTools
 from agentbridge.agents.tools.parsing import parse
@@ -40,8 +40,9 @@ class ToolCall:
         try:
             async with asyncio.timeout_at(self._deadline):
                 await self._handover.catch_up()
-                outcome = await self._perform(parse(name, arguments))
-            failed = isinstance(outcome, dict) and outcome.get("status") == "failed"
+                outcome, failed = await self._perform(parse(name, arguments)), False
+        except Failed as failure:
+            outcome, failed = failure.result, True
         except TimeoutError:
             return _TOO_SLOW, True
         except BridgeError as error:
@@ -79,6 +80,10 @@ class ToolCall:
                 return await self._files.fetch_files(given)
             case catalog.ListFiles():
                 return await self._files.list_files(given)
+            case catalog.SendProject():
+                return await self._files.send_project(given)
+            case catalog.ApplyProject():
+                return await self._files.apply_project(given)
             case catalog.CancelTransfer():
                 return await ask("cancel", id=given.id)
         raise AssertionError(given)

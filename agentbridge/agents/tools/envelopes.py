@@ -16,6 +16,7 @@ _SMALLEST_RESULT_BYTES = 9_500
 # For our own words around what is paged.
 _MARGIN_BYTES = 1_400
 PAGE_LINES = 1_500
+_ITEMS_NAMED = 8
 _EXCERPT_CHARACTERS = 2_000
 
 _PEER, _NOTICE = "peer-message", "bridge-notice"
@@ -124,6 +125,10 @@ def _label(message: Document, *, past: bool) -> str:
         "conversation_id": message["conversationId"],
         "in_reply_to": message.get("replyTo"),
     }
+    for name, key in (("holds", "names"), ("left_out", "skipped")):
+        if items := message.get("transfer", {}).get(key):
+            others = len(items) - _ITEMS_NAMED
+            facts[name] = ", ".join(items[:_ITEMS_NAMED]) + (f" and {others} more" if others > 0 else "")
     if past:
         facts["sent"] = _age(time.time() * 1000 - message["createdAt"])
     elif message.get("lateMs"):

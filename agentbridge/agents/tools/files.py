@@ -11,11 +11,20 @@ from agentbridge.agents.tools import envelopes, quoting
 from agentbridge.agents.tools.glossary import for_tools
 from agentbridge.client import FINAL_STATUSES, Document
 from agentbridge.errors import BridgeError
+from agentbridge.projects.applying import apply_project
+from agentbridge.projects.sending import send_project
 
 # About what one entry of a listing takes.
 _ENTRY_BYTES = 150
 # The caller wrote these, or has no use for them.
 _UNSAID = ("message", "project", "direction", "createdAt", "updatedAt")
+
+
+class Failed(Exception):
+    """A failure that has a whole result to give."""
+
+    def __init__(self, result: Document) -> None:
+        self.result = result
 
 
 class FileTools:
@@ -46,6 +55,21 @@ class FileTools:
                 return page
             limit = max(min(limit, len(page["entries"])) // 2, 1)
 
+    async def send_project(self, given: catalog.SendProject) -> Document:
+        client = await self._broker.client()
+        path = os.path.expanduser(given.path)
+        started = await asyncio.to_thread(
+            lambda: send_project(client, given.to, path, message=given.message, include=given.include)
+        )
+        return await self._outcome(started, given.wait_sec)
+
+    async def apply_project(self, given: catalog.ApplyProject) -> Document:
+        client = await self._broker.client()
+        result = dict(await asyncio.to_thread(apply_project, client, **given.model_dump()))
+        if result["conflicts"] and not (result["written"] or given.dry_run):
+            raise Failed(_reworded(result))
+        return _reworded(result)
+
     async def _outcome(self, started: Document, seconds: float) -> Document:
         id, transfer = started["id"], {}
         # It has begun, so whatever happens to the broker now, the caller must get its id and not start it again.
@@ -59,7 +83,9 @@ class FileTools:
         outcome = {key: value for key, value in (started | transfer).items() if key not in _UNSAID}
         if outcome.get("status", "completed") not in FINAL_STATUSES:
             outcome["next"] = "It goes on by itself, and you get a message when it ends. Do not start it again."
-        return reworded(outcome)
+        if outcome.get("status") == "failed":
+            raise Failed(_reworded(outcome))
+        return _reworded(outcome)
 
     async def _is_connected(self, peer: str) -> bool:
         host, slash, _ = peer.partition("/")
@@ -67,7 +93,7 @@ class FileTools:
         return not slash or any(pc["name"] == host and pc["connected"] for pc in paired)
 
 
-def reworded(result: Document) -> Document:
+def _reworded(result: Document) -> Document:
     sentences = {key: for_tools(result[key]) for key in ("error", "waitingFor", "note") if result.get(key)}
     lists = {key: list(map(for_tools, result[key])) for key in ("notes", "skipped", "leftOut") if result.get(key)}
     return result | sentences | lists

@@ -41,8 +41,7 @@ def for_tools(text: str) -> str:
     """Advice that no tool can follow is left out. The first sentence has the cause, so it always stays."""
     first, *others = _SENTENCE_END.split(text)
     kept = " ".join([first, *(sentence for sentence in others if not _is_only_for_commands(sentence))])
-    translated = _MENTION.sub(_translate, kept)
-    return f"{translated} Only the user should run that command." if "`agent-bridge " in translated else translated
+    return _MENTION.sub(_translate, kept)
 
 
 def _is_only_for_commands(sentence: str) -> bool:
@@ -55,7 +54,7 @@ def _translate(mention: re.Match[str]) -> str:
         return _call(mention["command"], mention["arguments"])
     if parameter := _PARAMETERS.get(mention["quoted"] or mention["bare"]):
         return f"`{' '.join(_settings([], mention[0].strip('`'))) or parameter}`"
-    return mention[0]
+    return f"{mention[0]} (the user's command)" if mention["command"] else mention[0]
 
 
 def _call(command: str, arguments: str) -> str:

@@ -9,7 +9,7 @@ from agentbridge.agents.connection import BrokerConnection
 from agentbridge.agents.handover import Handover, Part
 from agentbridge.agents.tools import envelopes, wording
 from agentbridge.client import Document
-from agentbridge.errors import InvalidInput, NotRunning
+from agentbridge.errors import InvalidInput, NotFound, NotRunning
 from agentbridge.mail.copies import fold
 
 _RECEIPT_POLL_SECONDS = 0.25
@@ -98,7 +98,13 @@ class MailTools:
             await asyncio.sleep(_RECEIPT_POLL_SECONDS)
 
     async def _page(self, after: int, limit: int, **query: object) -> list[Document]:
-        return list((await self._broker.call("inbox", after=after, limit=limit, **query))["messages"])
+        """The notice of a transfer comes with the `transfer` itself, unless that has been cleaned away."""
+        page: list[Document] = (await self._broker.call("inbox", after=after, limit=limit, **query))["messages"]
+        for message in page:
+            if message.get("notice", {}).get("kind") == "transfer":
+                with contextlib.suppress(NotFound):
+                    message["transfer"] = await self._broker.call("transfer", id=message["notice"]["transferId"])
+        return page
 
     def _show(self, parts: list[Part], mailbox: str | None, *, peeking: bool) -> str:
         if not (peeking or self._subagent):
