@@ -42,13 +42,13 @@ class Broker:
         self._database = Database(home.database, runtime, self._lose_home)
         self._network = NetworkService(home, runtime)
         self._mail = MailService(self._database, self._network, runtime, self.settings)
-        self._transfers = Transfers(home, self._network, self._mail, runtime)
+        self.transfer_service = Transfers(home, self._network, self._mail, self.settings, runtime)
         self.console = self._mail.presence.console
         self.pairings = PairingOperations(self._network, self._mail.directory, self.settings, runtime)
         self.sessions = SessionOperations(self._mail)
         self.mail = MailOperations(self._mail)
         self.history = HistoryOperations(self._mail.history)
-        self.files = FileOperations(self._transfers)
+        self.files = FileOperations(self.transfer_service)
         self.projects = ProjectOperations(home, self._mail.directory, self._network.switchboard, runtime)
         subjects = (self.pairings, self.sessions, self.mail, self.history, self.files, self.projects)
         self.operations = operations_of(self, *subjects)
@@ -58,16 +58,16 @@ class Broker:
         await self.settings.load()
         await self._database.open()
         await self._mail.start()
-        await self._transfers.load()
+        await self.transfer_service.load()
         await self._network.apply(self.settings.config.network)
-        self._transfers.start()
+        self.transfer_service.start()
         for problem in self._problems():
             log.error("{problem}", problem=problem)
 
     async def close(self) -> None:
         self._mail.stop()
         await self._network.close()
-        await self._transfers.close()
+        await self.transfer_service.close()
         await self._database.close()
 
     @operation
@@ -119,7 +119,7 @@ class Broker:
         if mailbox and (session := self._mail.presence.find(mailbox)):
             raise BridgeError(f"{session.name} is online, so its mail stays. Close that session first.")
         # Files go first, since deleting them takes no room.
-        files = {} if mailbox else await self._transfers.clean(before, inbox, apply)
+        files = {} if mailbox else await self.transfer_service.clean(before, inbox, apply)
         cleaning = Cleaning(self.home.database, before, mailbox, apply=apply, in_broker=True)
         while await self._database.run_alone(cleaning.step):
             pass
@@ -136,4 +136,4 @@ class Broker:
     def _problems(self) -> list[str]:
         database = self._database.problem or self._database.fault
         problems = [self.settings.problem, database, self._network.problem, self.dashboard_problem]
-        return [problem for problem in [*problems, *self._transfers.history.problems] if problem]
+        return [problem for problem in [*problems, *self.transfer_service.problems] if problem]

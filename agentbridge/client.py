@@ -14,11 +14,15 @@ import os
 import socket
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from agentbridge import errors, handshake, limits
 from agentbridge.errors import BridgeError, NotRunning
 from agentbridge.home import Home
+from agentbridge.system.cwd import real_folder
+
+if TYPE_CHECKING:
+    from agentbridge.projects.results import Applied
 
 Document = dict[str, Any]
 StrPath = str | os.PathLike[str]
@@ -99,7 +103,7 @@ class Client:
 
     def join(self, name: str | None = None, *, agent: str = "other", cwd: StrPath = ".", **details: object) -> Document:
         """Be online as a peer until `close`, and return that peer. The default name comes from `agent` and `cwd`."""
-        self._folder = os.path.realpath(cwd)
+        self._folder = real_folder(cwd)
         return self.call("join", name=name, agent=agent, cwd=self._folder, pid=os.getpid(), **details)
 
     def peers(self) -> list[Document]:
@@ -153,23 +157,74 @@ class Client:
         gitignore: bool = False,
         skip_unsafe: bool = False,
         cwd: StrPath | None = None,
+        message: str | None = None,
+        project: Document | None = None,
+        queue: bool = True,
     ) -> Document:
         """Return `{id, status}` at once for another PC, or `{id, inbox, files, bytes}` once a local peer has them.
 
-        Relative paths start at `cwd`: by default the joined peer's folder, or this process's.
+        Relative paths start at `cwd`: by default the joined peer's folder, or this process's. `message` comes with the
+        files. They wait for a PC that is away, or without `queue` raise `NotConnected`.
         """
+        git_settings = None
+        if gitignore:
+            from agentbridge.system import git
+
+            git_settings = git.settings()
         return self.call(
             "send_files",
             to=to,
             paths=[os.path.expanduser(path) for path in _listed(paths)],
-            cwd=os.path.realpath(cwd or self._folder),
+            cwd=real_folder(cwd or self._folder),
             exclude=_listed(exclude),
             gitignore=gitignore,
+            git_settings=git_settings,
             skip_unsafe=skip_unsafe,
+            message=message,
+            project=project,
+            queue=queue,
         )
 
-    def fetch_files(self, source: str, paths: str | Iterable[str]) -> Document:
-        return self.call("fetch_files", source=source, paths=_listed(paths))
+    def fetch_files(
+        self,
+        source: str,
+        paths: str | Iterable[str],
+        *,
+        exclude: str | Iterable[str] = (),
+        skip_unsafe: bool = False,
+        queue: bool = True,
+    ) -> Document:
+        options = {"exclude": _listed(exclude), "skip_unsafe": skip_unsafe, "queue": queue}
+        return self.call("fetch_files", source=source, paths=_listed(paths), **options)
+
+    def send_project(
+        self,
+        to: str,
+        path: StrPath = ".",
+        *,
+        message: str | None = None,
+        include: str | Iterable[str] = (),
+        queue: bool = True,
+    ) -> Document:
+        """Send the working tree at `path`. Returns what `send_files` does, with `summary`, `leftOut` and `notes`."""
+        from agentbridge.projects.sending import send_project
+
+        folder = os.path.join(self._folder, os.path.expanduser(path))
+        return send_project(self, to, folder, message=message, include=_listed(include), queue=queue)
+
+    def apply_project(
+        self, id: str, into: StrPath | None = None, *, dry_run: bool = False, merge: bool = False, undo: bool = False
+    ) -> "Applied":
+        """Merge the project that came in the transfer `id` into a folder, or with `undo` take that back."""
+        from agentbridge.projects.applying import apply_project
+
+        return apply_project(self, id, into, cwd=self._folder, dry_run=dry_run, merge=merge, undo=undo)
+
+    def list_files(
+        self, source: str, path: str | None = None, *, after: str | None = None, limit: int | None = None
+    ) -> Document:
+        """One page of what a paired PC lets you fetch: `{entries, next?}`. Pass `next` as `after` for the rest."""
+        return self.call("list_files", source=source, path=path, after=after, limit=limit)
 
     def transfer(self, id: str, *, wait: float = 0) -> Document:
         """A transfer's progress, as soon as it has ended or `wait` seconds have passed."""

@@ -14,6 +14,8 @@ class Home:
         self.path = Path(os.path.realpath(os.path.expanduser(chosen)))
         self.config = self.path / "config.json"
         self.inbox = self.path / "inbox"
+        # Each folder here is a project's pack, made for one transfer.
+        self.outgoing_packs = self.path / "projects" / "outgoing"
         self.network = self.path / "network"
         self.keys = self.network / "keys.json"
         self.transfers = self.network / "transfers"

@@ -70,4 +70,8 @@ BULK_MANIFEST_WEIGHT = 96 * MIB
 UNFINISHED_TRANSFERS_PER_PC = 64
 IDLE_TRANSFER_SECONDS = 30
 UNWRITTEN_BYTES = 8 * MIB
-FREE_SPACE_FLOOR = 64 * MIB
+
+
+def free_space_floor(disk_bytes: int) -> int:
+    """How much of a disk incoming files leave free."""
+    return min(max(disk_bytes // 20, 64 * MIB), 2 * GIB)

@@ -9,6 +9,8 @@ from agentbridge.wire import refusals
 _ADVICE = {
     refusals.FETCH_FORBIDDEN: "Its owner can allow a folder with network.fetchRoots. Links are never followed.",
     refusals.TOO_LARGE: "Raise network.maxTransferBytes on both PCs, or send less.",
+    refusals.NO_SUCH_PEER: "Check the name with `agent-bridge peers`.",
+    refusals.BAD_FILE: "A file changed while the transfer was paused, or a disk is failing. Send it again.",
     refusals.NO_SPACE: "Free some space there, then try again.",
 }
 
@@ -28,7 +30,7 @@ def is_passing(error: BaseException) -> bool:
 
 def is_fatal(error: Exception) -> bool:
     """Whether it ends a transfer at the receiver. A plain refusal leaves things as they were."""
-    return isinstance(error, Fault) or not isinstance(error, Refusal)
+    return isinstance(error, Fault) or not (isinstance(error, Refusal) or is_passing(error))
 
 
 def as_fault(error: Exception) -> Fault:

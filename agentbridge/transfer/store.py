@@ -1,110 +1,121 @@
-"""Every transfer's state on disk: `<id>.json`, and in the folder `<id>` its manifest, parts and journal."""
+"""The state files, for the reactor: saves in order, and the transfers that are settled."""
 
-import heapq
-import json
-from pathlib import Path
-
+import attrs
 from twisted.internet.defer import Deferred
 
 from agentbridge import limits
-from agentbridge.errors import BridgeError, InvalidInput
+from agentbridge.errors import BridgeError
 from agentbridge.home import Home
-from agentbridge.runtime import Runtime, Turns, shielded
-from agentbridge.system.files import make_private_folder, replace_file
-from agentbridge.transfer import manifests
-from agentbridge.transfer.engine.inventory import Inventory
-from agentbridge.transfer.record import FORMAT, Transfer
-from agentbridge.wire.schema import UUID, Document, structure, unstructure
+from agentbridge.runtime import Runtime, Turns, shielded, spawn
+from agentbridge.transfer import cleaning
+from agentbridge.transfer.record import Transfer
+from agentbridge.transfer.statefiles import StateFiles
+from agentbridge.wire.schema import UUID, Document
+
+_SETTLED_LIST = object()
 
 
-class History:
+class Store:
     def __init__(self, home: Home, runtime: Runtime) -> None:
+        self.files = StateFiles(home)
         self.problems: list[str] = []
-        # By id in lower case, since some disks do not tell the cases apart.
-        self.transfers: dict[str, Transfer] = {}
-        # The ids of files that are damaged, newer or a Node broker's. They are never overwritten.
+        # These go by id in lower case, since some disks do not tell the cases apart.
+        # Files that are damaged, newer or a Node broker's. They are never overwritten.
         self.foreign: set[str] = set()
+        # The newest of the settled, oldest first.
+        self.recent: dict[str, Transfer] = {}
+        # Each with its id as it is spelled.
+        self._settled: dict[str, str] = {}
         self._home = home
         self._runtime = runtime
-        self.saving = Turns()
+        self._turns = Turns()
 
-    async def load(self) -> None:
-        found = await self._runtime.in_thread(self._read_all)
-        self.transfers = {transfer.id.lower(): transfer for transfer in sorted(found, key=lambda t: t.created_at)}
+    async def load(self) -> list[Transfer]:
+        """Gives those that are not settled, oldest first."""
+        return await self._runtime.in_thread(self._load)
 
-    def get(self, id: str) -> Transfer | None:
-        return self.transfers.get(id.lower())
-
-    def recent(self) -> list[Document]:
-        newest = heapq.nlargest(limits.HISTORY_SHOWN, reversed(self.transfers.values()), key=lambda t: t.updated_at)
-        return [transfer.progress(self._home.inbox) for transfer in newest]
-
-    def state_file(self, transfer: Transfer) -> Path:
-        return self._home.transfers / f"{transfer.id}.json"
-
-    def folder(self, transfer: Transfer) -> Path:
-        return self._home.transfers / transfer.id
+    async def close(self) -> None:
+        await self._turns.all_done()
 
     def save(self, transfer: Transfer) -> Deferred[None]:
         """Writes of one transfer keep their order, and go on even if their caller is cancelled."""
         return shielded(self._save(transfer))
 
-    def save_if_possible(self, transfer: Transfer) -> None:
-        """For a change whose loss only means that something is done again."""
-        self.save(transfer).addErrback(lambda failure: failure.trap(OSError))
+    def is_saving(self, id: str) -> bool:
+        return self._turns.taken(id)
+
+    def settle(self, transfer: Transfer) -> None:
+        """For one whose end is saved, and which owes nothing more."""
+        self._remember(transfer)
+        spawn(self._list_as_settled(transfer.id))
+
+    def is_settled(self, id: str) -> bool:
+        return id.lower() in self._settled
+
+    async def settled(self, id: str) -> Transfer | None:
+        key = id.lower()
+        if key in self.recent or key not in self._settled:
+            return self.recent.get(key)
+        return await self._runtime.in_thread(self._read_settled, self._settled[key])
+
+    async def clean(self, before: float, inbox: bool, apply: bool) -> Document:
+        async with self._turns.take(_SETTLED_LIST):
+            try:
+                return await self._runtime.in_thread(cleaning.clean, self._home, before, inbox, apply)
+            finally:
+                earlier = list(self._settled.items())
+                left = await self._runtime.in_thread(self.files.stems)
+                for key in [key for key, id in earlier if id not in left]:
+                    del self._settled[key]
+                    self.recent.pop(key, None)
+
+    async def _save(self, transfer: Transfer) -> None:
+        async with self._turns.take(transfer.id):
+            await self._runtime.in_thread(self.files.write, transfer)
+
+    async def _list_as_settled(self, id: str) -> None:
+        async with self._turns.take(_SETTLED_LIST):
+            await self._runtime.in_thread(self.files.add_settled, [id])
+
+    def _remember(self, transfer: Transfer) -> None:
+        self._note_settled(transfer.id)
+        self.recent[transfer.id.lower()] = transfer
+        if len(self.recent) > limits.HISTORY_SHOWN:
+            del self.recent[next(iter(self.recent))]
+
+    def _note_settled(self, id: str) -> None:
+        # One string serves as both, unless a Node broker chose capitals.
+        self._settled[id if id.islower() else id.lower()] = id
 
     # These block.
 
-    def make_folder(self, transfer: Transfer) -> None:
-        self._make_folders(self.folder(transfer))
+    def _load(self) -> list[Transfer]:
+        stems, listed = self.files.stems(), self.files.settled()
+        settled = [id for id in listed if id in stems]
+        if len(settled) < len(listed):
+            self.files.keep_settled(settled)
+        for id in settled[: -limits.HISTORY_SHOWN]:
+            self._note_settled(id)
+        others = [self._read(id) for id in stems.difference(settled) if UUID.pattern.fullmatch(id)]
+        found = sorted(filter(None, others), key=lambda transfer: transfer.updated_at)
+        done = [transfer for transfer in found if transfer.ended and not transfer.owed]
+        if done:
+            self.files.add_settled([transfer.id for transfer in done])
+        for transfer in filter(None, [*map(self._read_settled, settled[-limits.HISTORY_SHOWN :]), *done]):
+            self._remember(transfer)
+        return sorted((each for each in found if not self.is_settled(each.id)), key=lambda each: each.created_at)
 
-    def write_scan(self, transfer: Transfer, inventory: Inventory) -> None:
-        self.make_folder(transfer)
-        manifests.write(self.folder(transfer), inventory)
+    def _read_settled(self, id: str) -> Transfer | None:
+        transfer = self._read(id)
+        return attrs.evolve(transfer, owed=[]) if transfer and transfer.ended else None
 
-    def read_scan(self, transfer: Transfer) -> Inventory:
-        return manifests.read(self.folder(transfer))
-
-    async def _save(self, transfer: Transfer) -> None:
-        async with self.saving.take(transfer.id):
-            await self._runtime.in_thread(self._write, self.state_file(transfer), unstructure(transfer))
-
-    def _write(self, path: Path, state: Document) -> None:
-        self._make_folders()
-        replace_file(path, json.dumps(state).encode())
-
-    def _make_folders(self, *more: Path) -> None:
-        for folder in (self._home.network, self._home.transfers, *more):
-            make_private_folder(folder)
-
-    def _read_all(self) -> list[Transfer]:
-        found = []
-        for path in self._home.transfers.glob("*.json"):
-            if UUID.pattern.fullmatch(path.stem):
-                try:
-                    transfer = _read_state(path)
-                except BridgeError as error:
-                    transfer = None
-                    self.problems.append(str(error))
-                if transfer is None:
-                    self.foreign.add(path.stem.lower())
-                else:
-                    found.append(transfer)
-        return found
-
-
-def _read_state(path: Path) -> Transfer | None:
-    """None for a Node broker's file."""
-    try:
-        document = structure(json.loads(path.read_bytes()), Document)
-        if "agentbridgeFormat" not in document:
-            return None
-        if structure(document["agentbridgeFormat"], int) > FORMAT:
-            raise BridgeError(f"{path} was written by a newer agent-bridge. Upgrade this one to see that transfer.")
-        transfer = structure(document, Transfer)
-        can_go_on = transfer.pc and (transfer.direction == "receive" or transfer.selection)
-        if transfer.id == path.stem and (transfer.ended or can_go_on):
-            return transfer
-    except (OSError, ValueError, RecursionError, InvalidInput):
-        pass
-    raise BridgeError(f"{path} is damaged, so that transfer cannot go on. Delete the file, and send it again.")
+    def _read(self, id: str) -> Transfer | None:
+        try:
+            transfer = self.files.read(id)
+        except BridgeError as error:
+            transfer = None
+            if id.lower() not in self.foreign:
+                self.problems.append(str(error))
+        if transfer is None:
+            self.foreign.add(id.lower())
+        return transfer

@@ -8,7 +8,7 @@ import pybase64
 from agentbridge import limits
 from agentbridge.wire.manifest import FOLDER
 from agentbridge.wire.records import Request, Sender
-from agentbridge.wire.schema import Document, Hex64, Items, Name, Text, Uuid, Whole
+from agentbridge.wire.schema import Document, Hex64, Items, Label, Name, Text, Uuid, Whole
 
 Status = Literal["queued", "preparing", "running", "paused", "completed", "cancelled", "failed"]
 Kind = Literal["file", "directory"]
@@ -18,6 +18,10 @@ Index = Annotated[int, Whole(0, limits.STREAM_ENTRIES - 1)]
 
 PAGE_ENTRIES = 4096
 FRAME_PIECES = 1024
+NOTE_CHARACTERS = 32_000
+
+# The feature that brings covers, times, files for a peer that has left, and leaving things out of a fetch.
+QUEUE = "queue"
 
 
 def decode_base64(text: str) -> bytes | None:
@@ -72,7 +76,7 @@ class Answer:
     # In the bulk dialect: the entries that `offsets` are for.
     entries: Annotated[list[int], Items(0, limits.STREAM_ENTRIES)] | None = None
     # Also in the bulk dialect: how long the receiver spent on a frame.
-    held_ms: float = 0
+    held_ms: float | None = None
 
 
 @attrs.frozen
@@ -124,6 +128,26 @@ class Fetch:
     from_: Sender
     source: Name
     paths: Annotated[list[WirePath], Items(1, limits.STREAM_ENTRIES)]
+    # Both come with QUEUE.
+    exclude: Annotated[list[Label], Items(0, limits.STREAM_ENTRIES)] | None = None
+    skip_unsafe: bool | None = None
+
+
+@attrs.frozen
+class Project:
+    name: Annotated[str, Text(1, 255)]
+    summary: Annotated[str, Text(0, 2000)]
+    changed: Annotated[list[Annotated[str, Text(0, 256)]], Items(0, 200)] = attrs.Factory(list)
+
+
+@attrs.frozen
+class Cover:
+    """What goes with the files. It is bounded so that it fits in a record beside a page of the manifest."""
+
+    message: Annotated[str, Text(1, NOTE_CHARACTERS)] | None = None
+    # What was left out.
+    skipped: Annotated[list[Annotated[str, Text(0, 512)]], Items(0, 256)] | None = None
+    project: Project | None = None
 
 
 @attrs.frozen
@@ -135,11 +159,14 @@ class ManifestPage:
     last: bool
     paths: Annotated[list[WirePath], Items(1, PAGE_ENTRIES)]
     sizes: Annotated[list[Annotated[int, Whole(FOLDER)]], Items(1, PAGE_ENTRIES)] = attrs.field()
+    # Both come with QUEUE, the cover on the last page.
+    times: Annotated[list[int], Items(1, PAGE_ENTRIES)] | None = None
+    cover: Cover | None = None
 
     @sizes.validator
     def _one_for_each_path(self, _field: Any, sizes: list[int]) -> None:
-        if len(sizes) != len(self.paths):
-            raise ValueError("must have a size for each path")
+        if not len(self.paths) == len(sizes) == len(self.times or sizes):
+            raise ValueError("must have a size, and any time, for each path")
 
 
 @attrs.frozen

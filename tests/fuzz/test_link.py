@@ -205,8 +205,9 @@ class LinkFuzz(BrokerCase):
             return "refused"
 
         async def over():
-            status = (await desk.transfer(id))["status"]
-            return status in (*FINAL_STATUSES, "paused") and status
+            progress = await desk.transfer(id)
+            is_over = progress["status"] in FINAL_STATUSES or progress.get("waitingFor") not in (None, "node to answer")
+            return is_over and progress["status"]
 
         status = await self.until(over)
         await desk.cancel(id)

@@ -3,7 +3,7 @@
 import json
 
 from agentbridge.errors import BridgeError
-from agentbridge.transfer.store import History
+from agentbridge.transfer import manifests
 from agentbridge.wire import records
 from tests.fuzz import scripts
 from tests.fuzz.campaign import SECONDS, Campaign
@@ -38,10 +38,12 @@ class StateFuzz(BrokerCase):
         for path in self.desk.home.transfers.glob("*.json"):
             states.append(json.loads(path.read_bytes()))
             path.unlink()
-        states.sort(key=lambda state: (state["direction"], state["listed"]))
+        states.sort(key=lambda state: (state["direction"], state["reach"] != "nothing"))
         states[-1]["selection"]["paths"] = ["a.txt"]
-        states.append({**states[-1], "listed": False})
-        return states + [{**state, "status": "failed", "noticeDue": True, "farewellDue": True} for state in states]
+        states.append({**states[-1], "reach": "nothing"})
+        states += [{**state, "status": "failed", "owed": ["notice", "farewell", "note"]} for state in states]
+        format_1 = {"agentbridgeFormat": 1, "listed": True, "noticeDue": True, "totalBytes": 7, "skipped": ["link"]}
+        return states + [{**state, **format_1} for state in states[:4]]
 
     def mutated(self, random, state):
         state = mutate_value(random, state)
@@ -74,10 +76,8 @@ class StateFuzz(BrokerCase):
                     path.unlink(missing_ok=True)
 
     async def test_manifest_files(self):
-        history = History(self.desk.home, self.runtime)
-        await history.load()
-        transfer = history.get(self.sending)
-        scan, path = history.read_scan(transfer), history.folder(transfer) / "manifest"
+        folder = self.desk.home.transfers / self.sending
+        inventory, path = manifests.read(folder), folder / "manifest"
         valid = path.read_bytes()
         campaign = Campaign(self, 200)
         for random in campaign:
@@ -85,7 +85,7 @@ class StateFuzz(BrokerCase):
             path.write_bytes(content)
             with campaign.trying(content):
                 try:
-                    self.assertEqual(history.read_scan(transfer), scan)
+                    self.assertEqual(manifests.read(folder), inventory)
                     campaign.note("unharmed")
                 except BridgeError as error:
                     self.assertIn(str(path), str(error))

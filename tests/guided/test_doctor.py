@@ -98,7 +98,7 @@ class NoBrokerTests(DoctorCase):
         self.assertIn("gone is not a folder", failures["config"])
 
     def test_a_disk_that_cannot_take_files(self):
-        self.patch(limits, "FREE_SPACE_FLOOR", limits.SAFE_INTEGER)
+        self.patch(limits, "free_space_floor", lambda _: limits.SAFE_INTEGER)
         with mock.patch("os.link", side_effect=OSError(errno.EPERM, "Operation not permitted")):
             failures = self.failures(self.account)
         self.assertIn("exFAT", failures["hard links"])

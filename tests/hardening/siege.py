@@ -13,7 +13,7 @@ import psutil
 from agentbridge import limits
 from agentbridge.wire import codes, records
 from tests.hardening.hose import Hose, line
-from tests.support.means import require
+from tests.support.means import require, windows_lacks
 from tests.support.processes import BrokerProcess
 from tests.support.stranger import Stranger
 
@@ -30,6 +30,7 @@ class Siege:
     """With a `host`, the broker runs there with discovery on, and every socket is made there too."""
 
     def __init__(self, case, host=None):
+        windows_lacks("resource limits")
         require(hasattr(psutil.Process, "rlimit"), "resource limits on another process (Linux)")
         self.desk = BrokerProcess(case, "desk", prefix=host.prefix if host else (), discovery=bool(host)).start()
         self._process = psutil.Process(self.desk.process.pid)

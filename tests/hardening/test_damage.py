@@ -14,7 +14,7 @@ PAGE_BYTES = 4096
 
 
 def newer(content):
-    return json.dumps({**json.loads(content), "agentbridgeFormat": 2}).encode()
+    return json.dumps({**json.loads(content), "agentbridgeFormat": 1000}).encode()
 
 
 def spoilt(content):

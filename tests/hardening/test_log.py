@@ -1,13 +1,12 @@
 import os
 import stat
-import sys
 
 from twisted.logger import Logger
 from twisted.trial.unittest import SynchronousTestCase
 
 from agentbridge import limits
 from agentbridge.logs import RotatedLog
-from tests.support.means import require
+from tests.support.means import windows_lacks
 from tests.support.processes import scratch_folder
 
 
@@ -44,7 +43,7 @@ class LogTests(SynchronousTestCase):
         self.assertIn("kept", self.path.read_text())
 
     def test_it_is_private_whatever_the_umask(self):
-        require(sys.platform != "win32", "file modes")
+        windows_lacks("file modes")
         self.addCleanup(os.umask, os.umask(0))
         self.say("hello")
         self.assertEqual(stat.S_IMODE(self.path.stat().st_mode), 0o600)

@@ -1,19 +1,18 @@
 import contextlib
-import shutil
+import os
 
 from twisted.trial.unittest import SynchronousTestCase
 
 from agentbridge import limits
 from agentbridge.errors import NotRunning
-from tests.support.means import require
 from tests.support.processes import PATIENCE_SECONDS, BrokerProcess
 
 
 class ServiceTests(SynchronousTestCase):
     def test_a_full_house_fits_in_few_descriptors_and_may_all_ask_it_to_stop(self):
         """macOS starts a process with a limit of 256."""
-        require(shutil.which("sh"), "a POSIX shell")
-        desk = BrokerProcess(self, "desk", prefix=["sh", "-c", 'ulimit -S -n 256 && exec "$@"', "sh"]).start()
+        limited = ["sh", "-c", 'ulimit -S -n 256 && exec "$@"', "sh"] if os.name == "posix" else []
+        desk = BrokerProcess(self, "desk", prefix=limited).start()
         sessions = [desk.client(f"agent-{number}") for number in range(limits.SNAPSHOT_PEERS - 1)]
         self.assertEqual(len(sessions[0].peers()), limits.SNAPSHOT_PEERS)
         for session in sessions[:8]:

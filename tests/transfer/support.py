@@ -77,9 +77,21 @@ class TransferCase(BrokerCase):
     async def setUp(self):
         super().setUp()
         self.source = scratch_folder(self)
-        self.desk, self.laptop = await self.paired(**dict(self.network))
+        await self.pair()
         self.tree = awkward_tree()
         write_tree(self.source, self.tree)
+
+    async def pair(self):
+        self.desk, self.laptop = await self.paired(**dict(self.network))
+
+    async def apart(self):
+        """`desk` goes to sleep."""
+        await self.desk.stop()
+        await self.until(lambda: self.laptop.idle)
+
+    async def together(self):
+        await self.desk.start()
+        await self.reconnected(self.laptop, self.desk)
 
     async def send(self, *paths, to="desk/console", session=None, sender=None, **options):
         sender = sender or self.laptop
@@ -98,8 +110,7 @@ class TransferCase(BrokerCase):
 
         progress = await self.until(there, step)
         self.assertIn(progress["status"], statuses, progress)
-        await pc._transfers._shop.ledger.close()
-        return progress
+        return await pc.transfer(id)
 
     async def fails(self, id, *words, pc=None):
         error = (await self.reaches(pc or self.laptop, id, "failed"))["error"]
@@ -120,7 +131,7 @@ class TransferCase(BrokerCase):
             return sent.get("bytes", 0) > CHUNK_BYTES and sent["bytes"] == received["bytes"] and sent["files"]
 
         await self.until(acknowledged)
-        await self.until(lambda: not self.laptop._transfers._shop.channel._open)
+        await self.until(lambda: not self.laptop.transfer_service.channel.open_requests)
         return (await self.progress(self.desk, id))["bytes"]
 
     def inbox(self, id):
@@ -140,6 +151,11 @@ class TransferCase(BrokerCase):
 
         self.patch(Staging, "write", counting)
         return lengths
+
+
+class ProxiedCase(TransferCase):
+    async def pair(self):
+        self.desk, self.laptop, self.proxy = await self.paired_through_proxy(**dict(self.network))
 
 
 def in_both_dialects(behaviour):

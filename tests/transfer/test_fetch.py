@@ -15,6 +15,15 @@ class Fetch:
         await self.until(lambda: self.desk.sees("laptop/author"))
         await self.arrives(await self.fetch("./app/", source="laptop/author"))
 
+    async def test_it_costs_the_source_nothing_whatever_comes_of_it(self):
+        await self.arrives(await self.fetch(self.source / "app"))
+        id = await self.fetch(self.source / "app/absent")
+        await self.fails(id, pc=self.desk)
+        await self.fails(id)
+        self.assertEqual((await self.laptop.inbox(self.laptop.console))["messages"], [])
+        failed = await self.desk.transfer(id)
+        self.assertEqual((failed["names"], "inbox" in failed), (["absent"], False))
+
     async def test_it_is_off_by_default(self):
         await self.fails(await self.fetch(self.source / "app", roots=()), FORBIDDEN, "fetchRoots", pc=self.desk)
 

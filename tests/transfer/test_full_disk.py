@@ -1,31 +1,31 @@
 """A disk that really fills."""
 
 import contextlib
-import os
 import subprocess
 
 from agentbridge import limits
 from agentbridge.transfer.engine.space import Space
-from tests.support.means import require
+from tests.support.means import require, windows_lacks
 from tests.transfer.support import Gate, TransferCase, files_in
 
 
 class FullDiskTests(TransferCase):
     async def setUp(self):
+        windows_lacks("tmpfs")
         await super().setUp()
         await self.desk.stop()
         home = self.desk.home.path
         kept = home.rename(self.desk.folder / "kept")
         home.mkdir()
         mount = ["mount", "-t", "tmpfs", "-o", "size=8m,mode=700", "tmpfs", home]
-        require(os.name == "posix" and not subprocess.run(mount, capture_output=True).returncode, "to mount a tmpfs")
+        require(not subprocess.run(mount, capture_output=True).returncode, "to mount a tmpfs")
         self.addCleanup(subprocess.run, ["umount", "--lazy", home], check=True)
         subprocess.run(["cp", "-a", f"{kept}/.", home], check=True)
         await self.desk.start()
         await self.reconnected(self.laptop, self.desk)
 
     async def fills_midway(self, *words):
-        self.patch(limits, "FREE_SPACE_FLOOR", 0)
+        self.patch(limits, "free_space_floor", lambda _: 0)
         gate = Gate(self)
         id = await self.send()
         await self.halfway(id)

@@ -1,9 +1,24 @@
 """Transfers that outlive their link, their broker or their session, and transfers that are ended."""
 
+import errno
 import shutil
 
 from agentbridge.limits import CHUNK_BYTES
+from agentbridge.transfer.engine import reader
+from agentbridge.transfer.engine.staging import Staging
+from agentbridge.transfer.statefiles import StateFiles
 from tests.transfer.support import Gate, files_in, in_both_dialects, read_tree
+
+
+def failing_once(work, error):
+    errors = [error]
+
+    def flawed(*arguments):
+        if errors:
+            raise errors.pop()
+        return work(*arguments)
+
+    return flawed
 
 
 class Resume:
@@ -56,11 +71,15 @@ class Resume:
         recipient = await self.desk.session("reader")
         await self.until(lambda: self.laptop.sees("desk/reader"))
 
-        async def cut_and_leave(_):
-            self.cut_link()
-            self.desk.leave(recipient)
+        write = StateFiles.write
 
-        self.desk._transfers._shop.ledger.on_end.append(cut_and_leave)
+        def cut_and_leave(files, transfer):
+            write(files, transfer)
+            if (transfer.direction, transfer.status) == ("receive", "completed"):
+                self.runtime.reactor.callFromThread(self.cut_link)
+                self.runtime.reactor.callFromThread(self.desk.leave, recipient)
+
+        self.patch(StateFiles, "write", cut_and_leave)
         id = await self.send(to="desk/reader")
         await self.reaches(self.laptop, id, "paused")
         await self.reconnected(self.laptop, self.desk)
@@ -95,33 +114,39 @@ class Resume:
         self.assertNotIn(str(self.source), await self.fails(self.transfer, "app/big.bin", pc=self.desk))
         self.assertEqual(files_in(self.inbox(self.transfer)), ["app/a-note.txt"])
 
-    async def test_it_waits_for_sessions_of_the_same_name_and_kind(self):
-        sender, recipient = await self.laptop.session("author"), await self.desk.session("reader")
-        await self.until(lambda: self.laptop.sees("desk/reader"))
-        await self.interrupted(session=sender, to="desk/reader")
-        self.laptop.leave(sender)
-        self.desk.leave(recipient)
+    async def test_it_goes_on_though_the_script_that_sent_it_has_exited(self):
+        script = await self.laptop.session("script")
+        await self.interrupted(session=script)
+        self.laptop.leave(script)
         self.cut_link()
-        self.gate.open()
-        await self.reconnected(self.laptop, self.desk)
-        for pc, name, address in [(self.desk, "reader", "desk/reader"), (self.laptop, "author", "author")]:
-            namesake = await pc.session(name, agent="codex")
-            await self.laptop.verify("desk")
-            self.clock.advance(1)
-            self.assertEqual(
-                (await self.progress(self.laptop, self.transfer))["waitingFor"], f"{address} to come online"
-            )
-            pc.leave(namesake)
-            await pc.session(name)
-        await self.laptop.verify("desk")
-        self.clock.advance(1)
         await self.resumes()
+
+    async def test_its_progress_is_true_after_a_restart(self):
+        await self.interrupted()
+        state = self.desk.home.transfers / f"{self.transfer}.json"
+        before_a_crash = state.read_bytes()
+        for pc in self.desk, self.laptop:
+            await pc.stop()
+        state.write_bytes(before_a_crash)
+        for pc, other in [(self.desk, "laptop"), (self.laptop, "desk")]:
+            await pc.start()
+            progress = await pc.transfer(self.transfer)
+            expected = {"status": "paused", "bytes": self.safe, "files": 1, "waitingFor": f"{other} to connect"}
+            self.assertEqual(progress, progress | expected)
+            await pc.stop()
+
+    async def test_a_moment_without_descriptors_at_either_end_only_pauses_it(self):
+        await self.interrupted()
+        for owner, name in [(reader, "open_to_read"), (Staging, "commit")]:
+            self.patch(owner, name, failing_once(getattr(owner, name), OSError(errno.EMFILE, "Too many open files")))
+        self.gate.open()
+        await self.arrives(self.transfer, step=0.02)
 
     async def ends_as_cancelled(self):
         for pc in self.desk, self.laptop:
             await self.reaches(pc, self.transfer, "cancelled")
             self.assertEqual(await pc.cancel(self.transfer), {"id": self.transfer, "cancelled": True})
-            await self.until(lambda pc=pc: not pc._transfers._shop.ledger._slots)
+            await self.until(lambda pc=pc: not pc.transfer_service.slots)
         self.assertEqual(files_in(self.inbox(self.transfer)), ["app/a-note.txt"])
         self.assertTrue(self.part().exists())
 

@@ -1,6 +1,5 @@
 """Whole transfers between two PCs, their limits and their notices."""
 
-import os
 import shutil
 import threading
 
@@ -52,9 +51,6 @@ class Sending:
         id = await self.send(session=script)
         self.laptop.leave(script)
         await self.arrives(id)
-
-    async def test_the_recipient_must_be_online(self):
-        await self.refused(self.send(to="desk/nobody"), "desk/nobody is not online", "desk/console")
 
     async def test_each_side_enforces_its_own_size_limit(self):
         for pc, words in [(self.desk, "desk says: transfer exceeds size limit"), (self.laptop, "at most 1,000")]:
@@ -140,8 +136,8 @@ class Sending:
             self.clock.advance(1)
             await self.laptop.verify("desk")
         self.assertEqual((await self.progress(self.desk, id))["status"], "paused")
-        shop = self.desk._transfers._shop
-        self.assertEqual((shop.ledger._slots, shop.space.reserved), (set(), {}))
+        service = self.desk.transfer_service
+        self.assertEqual((len(service.slots), service.space.reserved), (0, {}))
         gate.open()
         await self.arrives(id)
 
@@ -149,20 +145,23 @@ class Sending:
 SendingBulkTests, SendingStreamTests = in_both_dialects(Sending)
 
 
-class NodePacingTests(TransferCase):
+class NodeRulesTests(TransferCase):
     network = (("bulk", False),)
+
+    async def test_the_recipient_must_be_online(self):
+        await self.refused(self.send(to="desk/nobody"), "desk/nobody is not online", "desk/console")
 
     async def test_all_transfers_together_stay_within_what_a_node_broker_queues(self):
         write_tree(self.source, {f"many/{number}": b"x" for number in range(100)})
-        unstick, write, channel = threading.Event(), Staging.write, self.laptop._transfers._shop.channel
+        unstick, write, channel = threading.Event(), Staging.write, self.laptop.transfer_service.channel
         self.addCleanup(unstick.set)
         self.patch(Staging, "write", lambda *args: unstick.wait() and write(*args))
         for _ in range(4):
             await self.reaches(self.laptop, await self.send("many"), "running")
-        self.desk._transfers._shop.channel.serve("fetch", Fetch, lambda *_: Deferred())
+        self.desk.transfer_service.channel.serve("fetch", Fetch, lambda *_: Deferred())
         for _ in range(20):
             await self.laptop.fetch_files(self.laptop.console, "desk/console", ["anything"])
-        self.assertEqual(len(channel._open), 64)
+        self.assertEqual(channel.open_requests, 64)
 
 
 class BoundsTests(TransferCase):
@@ -185,7 +184,7 @@ class BoundsTests(TransferCase):
 
     async def test_space_that_is_promised_to_one_transfer_is_not_given_to_another(self):
         Gate(self)
-        free = os.statvfs(self.source).f_bavail * os.statvfs(self.source).f_frsize
+        free = shutil.disk_usage(self.source).free
         for pc in self.desk, self.laptop:
             await pc.configure({"maxTransferBytes": 2 * free})
         with (self.source / "sparse").open("wb") as file:
@@ -212,17 +211,6 @@ class BoundsTests(TransferCase):
         await self.desk.restart()
         self.assertEqual((await self.progress(self.desk, id))["status"], "completed")
 
-    async def test_clean_spares_live_transfers_and_the_inbox_unless_asked(self):
-        done = await self.send()
-        await self.arrives(done)
-        Gate(self)
-        live = await self.send()
-        await self.halfway(live)
-        self.clock.rightNow += 3600
-        self.assertEqual((await self.desk.clean(0))["transfers"]["count"], 1)
-        self.assertEqual(len((await self.desk.transfers())["transfers"]), 2)
-        await self.desk.clean(0, apply=True)
-        self.assertEqual({path.stem for path in self.desk.home.transfers.iterdir()}, {live})
-        self.assertEqual(read_tree(self.inbox(done)), self.tree)
-        await self.desk.clean(0, inbox=True, apply=True)
-        self.assertEqual([path.name for path in self.desk.home.inbox.iterdir()], [live])
+    async def test_a_twentieth_of_the_disk_stays_free_within_bounds(self):
+        floors = [limits.free_space_floor(gib * limits.GIB) for gib in (1, 20, 500)]
+        self.assertEqual(floors, [64 * limits.MIB, limits.GIB, 2 * limits.GIB])

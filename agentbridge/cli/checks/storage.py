@@ -73,9 +73,10 @@ def check_hard_links(home: Home) -> Check:
 
 
 def check_free_space(home: Home) -> Check:
-    free = shutil.disk_usage(_nearest_folder(home)).free
-    if free < 2 * limits.FREE_SPACE_FLOOR:
-        reserve = f"Transfers leave {formats.size(limits.FREE_SPACE_FLOOR)} untouched."
+    total, _, free = shutil.disk_usage(_nearest_folder(home))
+    floor = limits.free_space_floor(total)
+    if free < floor + 64 * limits.MIB:
+        reserve = f"Transfers leave {formats.size(floor)} untouched."
         advice = "Free some, for instance with `agent-bridge clean --inbox`."
         return failed("free space", f"Only {formats.size(free)} is free.", reserve, advice)
     return passed("free space", f"{formats.size(free)} is free.")

@@ -9,21 +9,19 @@ from twisted.internet.interfaces import IReactorTime
 from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
-from agentbridge.transfer.dialects.channel import Call, Reply
+from agentbridge.transfer.dialects.channel import Call, Channel, Reply
+from agentbridge.transfer.dialects.dialect import Proposal, Receiver, is_modern
 from agentbridge.transfer.dialects.outlet import Parcel, Release
 from agentbridge.transfer.engine.digests import Blake3Tally
 from agentbridge.transfer.engine.resume import Resume
-from agentbridge.transfer.receiving import Receiving
-from agentbridge.transfer.workshop import Workshop
-from agentbridge.wire import pieces, refusals
-from agentbridge.wire.files import PAGE_ENTRIES, Answer, Data, ManifestPage
+from agentbridge.wire import refusals
+from agentbridge.wire.files import PAGE_ENTRIES, Answer, Cover, Data, ManifestPage
 from agentbridge.wire.manifest import BULK_BOUNDS, Manifest, weight
-from agentbridge.wire.pieces import Piece
+from agentbridge.wire.pieces import Piece, pack, unpack
 from agentbridge.wire.records import BULK
-from agentbridge.wire.schema import Document
 
-# No path has more bytes than its weight, so a page fits in a record.
-_PAGE_WEIGHT = limits.MIB
+# No path has more bytes than its weight, so a page fits in a record, with a cover.
+_PAGE_WEIGHT = 640 * limits.KIB
 
 _SMALLEST_WINDOW = limits.MIB
 _FIRST_WINDOW = 2 * limits.MIB
@@ -40,36 +38,40 @@ _FILE_BYTES = 256
 class _Draft:
     """The pages of a manifest that have come so far."""
 
-    manifest: Manifest = attrs.Factory(lambda: Manifest([], []))
+    manifest: Manifest = attrs.Factory(Manifest)
     weight: int = 0
     idle_ticks: int = 0
 
 
 class BulkDialect:
     tally = Blake3Tally
+    bounds = BULK_BOUNDS
 
-    def __init__(self, shop: Workshop, receiving: Receiving) -> None:
-        self._channel = shop.channel
-        self._clock = shop.runtime.clock
-        self._receiving = receiving
+    def __init__(self, channel: Channel, receiver: Receiver, clock: IReactorTime) -> None:
+        self._channel = channel
+        self._receiver = receiver
+        self._clock = clock
         self._drafts: dict[tuple[Link, str], _Draft] = {}
         self._windows: WeakKeyDictionary[Link, _TimedWindow] = WeakKeyDictionary()
-        shop.channel.serve("agentbridge-offer", ManifestPage, self._on_page, BULK)
-        shop.channel.serve("agentbridge-data", Data, self._on_data, BULK)
+        channel.serve("agentbridge-offer", ManifestPage, self._on_page, BULK)
+        channel.serve("agentbridge-data", Data, self._on_data, BULK)
 
-    async def offer(self, link: Link, id: str, parties: Document, manifest: Manifest) -> Resume | None:
+    async def offer(self, link: Link, id: str, proposal: Proposal) -> Resume | None:
+        sender, to, manifest, cover = proposal
         for start, end in _pages(manifest.paths):
-            page = {"start": start, "paths": manifest.paths[start:end], "sizes": manifest.sizes[start:end]}
-            fields = {**parties, **page, "last": end == len(manifest.paths)}
-            answer, published = await self._channel.request(link, id, "agentbridge-offer", fields)
+            last = end == len(manifest.paths)
+            page = ManifestPage(sender, to, start, last, manifest.paths[start:end], manifest.sizes[start:end])
+            if is_modern(link):
+                page = attrs.evolve(page, times=manifest.times[start:end], cover=cover if last else None)
+            answer, published = await self._channel.request(link, id, "agentbridge-offer", page)
         if answer.status == "completed":
             return None
         offsets = dict(zip(answer.entries or [], answer.offsets or [], strict=False))
         return Resume(bytes(published) or bytes(len(manifest.paths)), offsets)
 
-    def encode(self, batch: list[Piece]) -> list[Parcel]:
-        size, files = sum([len(piece.data) for piece in batch]), sum([bool(piece.seal) for piece in batch])
-        return [Parcel("agentbridge-data", {"pieces": len(batch)}, pieces.pack(batch), size, files)]
+    def encode(self, pieces: list[Piece]) -> list[Parcel]:
+        size, files = sum([len(piece.data) for piece in pieces]), sum([bool(piece.seal) for piece in pieces])
+        return [Parcel("agentbridge-data", Data(len(pieces)), pack(pieces), size, files)]
 
     def window(self, link: Link) -> "_TimedWindow":
         """One for the link, since its transfers queue in the same places."""
@@ -84,13 +86,14 @@ class BulkDialect:
     async def _on_page(self, call: Call, page: ManifestPage) -> Reply | None:
         key = (call.link, call.id)
         draft = self._drafts.pop(key, None)
-        self._receiving.admit(call, page.from_, page.to)
+        await self._receiver.screen(call, page.from_, page.to)
         if not page.start:
             draft = _Draft()
         if draft is None or page.start != len(draft.manifest.paths):
             raise Refusal(refusals.IN_PROGRESS)
         draft.manifest.paths.extend(page.paths)
         draft.manifest.sizes.extend(page.sizes)
+        draft.manifest.times.extend(page.times or ())
         draft.weight += sum(map(weight, page.paths))
         draft.idle_ticks = 0
         if len(draft.manifest.paths) > BULK_BOUNDS.entries or draft.weight > limits.BULK_MANIFEST_WEIGHT:
@@ -101,16 +104,19 @@ class BulkDialect:
                 raise Refusal(refusals.TOO_MANY)
             self._drafts[key] = draft
             return None
-        resume = await self._receiving.offer(call, page.from_, page.to, draft.manifest, BULK_BOUNDS, self.tally)
+        proposal = Proposal(page.from_, page.to, draft.manifest, page.cover or Cover())
+        resume = await self._receiver.offer(call, proposal, self)
         if resume is None:
-            return Reply({"status": "completed"})
-        data = {"status": "running", "entries": list(resume.offsets), "offsets": list(resume.offsets.values())}
+            return Reply(Answer(status="completed"))
+        data = Answer(status="running", entries=list(resume.offsets), offsets=list(resume.offsets.values()))
         return Reply(data, [resume.published] if 1 in resume.published else [])
 
     def _on_data(self, call: Call, data: Data) -> Awaitable[Reply | None]:
-        arrived = self._clock.seconds()
-        safe = self._receiving.write(call, pieces.unpack(data.pieces, call.attachment))
-        return safe.addCallback(lambda _: Reply({"heldMs": max(0, round((self._clock.seconds() - arrived) * 1000))}))
+        return self._timed(self._clock.seconds(), self._receiver.write(call, unpack(data.pieces, call.attachment)))
+
+    async def _timed(self, arrived: float, safe: Awaitable[None]) -> Reply:
+        await safe
+        return Reply(Answer(held_ms=round((self._clock.seconds() - arrived) * 1000)))
 
 
 def _pages(paths: list[str]) -> Iterator[tuple[int, int]]:
@@ -149,7 +155,7 @@ class _TimedWindow:
             self._open -= cost
             if answer is None:
                 return
-            held = answer.held_ms / 1000
+            held = (answer.held_ms or 0) / 1000
             travelled = max(0, self._clock.seconds() - sent - held)
             self._quickest = min(self._quickest, travelled)
             # A long link and a slow disk both need more on its way, and with either, mail is slower anyway.

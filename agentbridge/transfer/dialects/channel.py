@@ -12,11 +12,11 @@ from agentbridge.network.link import Link
 from agentbridge.network.switchboard import Switchboard
 from agentbridge.transfer.faults import as_fault
 from agentbridge.wire import refusals
-from agentbridge.wire.files import Answer, Envelope, Response
+from agentbridge.wire.files import Answer, Envelope, NoFields, Response
 from agentbridge.wire.framing import Bytes, Frame
 from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import BULK, STREAM
-from agentbridge.wire.schema import Document, clip, structure
+from agentbridge.wire.schema import Document, clip, structure, unstructure
 
 T = TypeVar("T")
 
@@ -34,7 +34,8 @@ class Call(NamedTuple):
 
 
 class Reply(NamedTuple):
-    data: Document
+    # An attrs record.
+    data: object
     attachment: Sequence[Bytes] = ()
 
 
@@ -80,7 +81,7 @@ class Channel:
         link: Link,
         id: str,
         op: str,
-        fields: Document | None = None,
+        fields: object,
         attachment: Sequence[Bytes] = (),
         answer: type[Any] = Answer,
     ) -> Deferred[Answered]:
@@ -88,8 +89,12 @@ class Channel:
             return fail(NoAnswer(refusals.LINK_CLOSED))
         rid = new_id()
         self._open[link, id, rid] = request = _Open(Deferred(), answer)
-        _send(link, {"kind": "request", "id": id, "rid": rid, "op": op, **(fields or {})}, attachment)
+        _send(link, {"kind": "request", "id": id, "rid": rid, "op": op, **unstructure(fields)}, attachment)
         return request.answer
+
+    @property
+    def open_requests(self) -> int:
+        return len(self._open)
 
     def has_room(self, link: Link, leaving: int = 0) -> bool:
         """Whether another request may be opened, `leaving` room for that many more."""
@@ -137,8 +142,8 @@ class Channel:
         response = {"kind": "response", "id": id, "rid": rid}
         self._answering.add(key)
         try:
-            data, attachment = await work or Reply({})
-            _send(link, {**response, "data": data}, attachment)
+            data, attachment = await work or Reply(NoFields())
+            _send(link, {**response, "data": unstructure(data)}, attachment)
         except Exception as error:
             _send(link, {**response, "data": {}, "error": clip(str(as_fault(error)), limits.STREAM_ERROR_UNITS)})
             if not isinstance(error, (BridgeError, OSError)):

@@ -14,7 +14,6 @@ from agentbridge.transfer.dialects.channel import Answered, Channel
 from agentbridge.wire.files import Answer
 from agentbridge.wire.framing import Bytes
 from agentbridge.wire.pieces import Piece
-from agentbridge.wire.schema import Document
 
 # Called with a request's answer, or with None if it failed.
 Release = Callable[[Answer | None], None]
@@ -26,7 +25,7 @@ class Parcel(NamedTuple):
     """One request, and the progress that its response means."""
 
     op: str
-    fields: Document
+    fields: object
     attachment: Sequence[Bytes]
     bytes: int
     files: int

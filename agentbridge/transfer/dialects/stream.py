@@ -10,42 +10,44 @@ from agentbridge import limits
 from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
 from agentbridge.transfer.dialects.channel import Call, Channel, Reply
+from agentbridge.transfer.dialects.dialect import Proposal, Receiver
 from agentbridge.transfer.dialects.outlet import Parcel, Release
 from agentbridge.transfer.engine.digests import Sha256Tally
 from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.faults import Fault
-from agentbridge.transfer.receiving import Receiving
 from agentbridge.wire import refusals
-from agentbridge.wire.files import Chunk, FinishFile, Offer, decode_base64
+from agentbridge.wire.files import Answer, Chunk, Entry, FinishFile, Offer, decode_base64
 from agentbridge.wire.manifest import FOLDER, STREAM_BOUNDS, Manifest
 from agentbridge.wire.pieces import Piece
 from agentbridge.wire.records import STREAM_WINDOW
-from agentbridge.wire.schema import Document, unstructure
+from agentbridge.wire.schema import unstructure
 
 
 class StreamDialect:
     tally = Sha256Tally
+    bounds = STREAM_BOUNDS
 
-    def __init__(self, channel: Channel, receiving: Receiving) -> None:
+    def __init__(self, channel: Channel, receiver: Receiver) -> None:
         self._channel = channel
-        self._receiving = receiving
+        self._receiver = receiver
         channel.serve("offer", Offer, self._on_offer)
         channel.serve("chunk", Chunk, self._on_chunk)
         channel.serve("finish-file", FinishFile, self._on_finish_file)
 
-    async def offer(self, link: Link, id: str, parties: Document, manifest: Manifest) -> Resume | None:
+    async def offer(self, link: Link, id: str, proposal: Proposal) -> Resume | None:
+        manifest = proposal.manifest
         fits = len(manifest.paths) <= STREAM_BOUNDS.entries and manifest.components <= STREAM_BOUNDS.components
         entries = [
-            {"path": path, "kind": "directory" if size == FOLDER else "file", "size": max(size, 0)}
+            Entry(path, "directory" if size == FOLDER else "file", max(size, 0))
             for path, size in (zip(manifest.paths, manifest.sizes, strict=True) if fits else ())
         ]
-        if not fits or len(orjson.dumps(entries)) > limits.STREAM_MANIFEST_BYTES:
+        if not fits or _length(entries) > limits.STREAM_MANIFEST_BYTES:
             local = (
                 f"The broker on {link.pc.name} takes at most {STREAM_BOUNDS.entries:,} files and folders at a time, "
                 f"{STREAM_BOUNDS.components} levels deep, with 1 MiB of names. Send it in parts, or as an archive."
             )
             raise Fault(refusals.MANIFEST_TOO_LARGE, local)
-        answer = (await self._channel.request(link, id, "offer", {**parties, "entries": entries})).data
+        answer = (await self._channel.request(link, id, "offer", Offer(proposal.sender, proposal.to, entries))).data
         if answer.status == "completed":
             return None
         offsets = answer.offsets or []
@@ -55,10 +57,10 @@ class StreamDialect:
         parcels = []
         for entry, offset, data, mark, seal in pieces:
             if data:
-                chunk = {"index": entry, "offset": offset, "data": pybase64.b64encode_as_string(data)}
-                parcels.append(Parcel("chunk", {**chunk, "sha256": mark.hex()}, (), len(data), 0))
+                chunk = Chunk(entry, offset, pybase64.b64encode_as_string(data), mark.hex())
+                parcels.append(Parcel("chunk", chunk, (), len(data), 0))
             if seal:
-                parcels.append(Parcel("finish-file", {"index": entry, "sha256": seal.hex()}, (), 0, 1))
+                parcels.append(Parcel("finish-file", FinishFile(entry, seal.hex()), (), 0, 1))
         return parcels
 
     def window(self, link: Link) -> "_CountedWindow":
@@ -70,26 +72,30 @@ class StreamDialect:
         sizes = [entry.size if entry.kind == "file" else FOLDER for entry in offer.entries]
         manifest = Manifest([entry.path for entry in offer.entries], sizes)
         try:
-            if len(orjson.dumps(list(map(unstructure, offer.entries)))) > limits.STREAM_MANIFEST_BYTES:
+            if _length(offer.entries) > limits.STREAM_MANIFEST_BYTES:
                 raise Refusal(refusals.MANIFEST_TOO_LARGE)
         except orjson.JSONEncodeError:
             raise Refusal(refusals.UNSAFE_PATH) from None
-        resume = await self._receiving.offer(call, offer.from_, offer.to, manifest, STREAM_BOUNDS, self.tally)
+        resume = await self._receiver.offer(call, Proposal(offer.from_, offer.to, manifest), self)
         offsets = [
             max(size, 0) if resume is None or resume.published[entry] else resume.offsets.get(entry, 0)
             for entry, size in enumerate(sizes)
         ]
-        return Reply({"offsets": offsets, "status": "completed" if resume is None else "running"})
+        return Reply(Answer(offsets, "completed" if resume is None else "running"))
 
     def _on_chunk(self, call: Call, chunk: Chunk) -> Awaitable[Reply | None]:
         mark = bytes.fromhex(chunk.sha256)
         data = decode_base64(chunk.data)
         if data is None or hashlib.sha256(data).digest() != mark:
-            return self._receiving.reject(call, Fault(refusals.BAD_CHUNK, "A chunk did not match its checksum."))
-        return self._receiving.write(call, [Piece(chunk.index, chunk.offset, data, mark, None)])
+            return self._receiver.reject(call, Fault(refusals.BAD_CHUNK, "A chunk did not match its checksum."))
+        return self._receiver.write(call, [Piece(chunk.index, chunk.offset, data, mark, None)])
 
     def _on_finish_file(self, call: Call, end: FinishFile) -> Awaitable[Reply | None]:
-        return self._receiving.write(call, [Piece(end.index, 0, b"", b"", bytes.fromhex(end.sha256))])
+        return self._receiver.write(call, [Piece(end.index, 0, b"", b"", bytes.fromhex(end.sha256))])
+
+
+def _length(entries: list[Entry]) -> int:
+    return len(orjson.dumps(list(map(unstructure, entries))))
 
 
 class _CountedWindow:

@@ -24,8 +24,8 @@ class Space:
             if other is holder:
                 break
         # One part in a thousand is for the journal and the file system's own records.
-        needed = more * 1001 // 1000 + limits.FREE_SPACE_FLOOR
-        free = shutil.disk_usage(self._home).free
+        total, _, free = shutil.disk_usage(self._home)
+        needed = more * 1001 // 1000 + limits.free_space_floor(total)
         if free < needed:
             local = f"The disk has {free:,} bytes free, and transfers need {needed:,}."
             raise Fault(refusals.NO_SPACE, f"{local} Free some space, then have it sent again.")

@@ -19,8 +19,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentbridge import limits
+from agentbridge.errors import Refusal
 from agentbridge.system import files
-from agentbridge.system.folders import Folders
+from agentbridge.system.folders import LONGEST_PATH_BYTES, Folders
 from agentbridge.system.sharing import patiently, remove_unless_held
 from agentbridge.transfer.engine import journal
 from agentbridge.transfer.engine.digests import Tally
@@ -28,7 +29,7 @@ from agentbridge.transfer.engine.readback import ReadBack
 from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.faults import Fault
 from agentbridge.wire import refusals
-from agentbridge.wire.manifest import FOLDER, Manifest
+from agentbridge.wire.manifest import FOLDER, Bounds, Manifest
 from agentbridge.wire.pieces import Piece
 
 _PART = re.compile(r"(0|[1-9][0-9]*)\.part")
@@ -47,6 +48,21 @@ def discard_parts(folder: Path) -> None:
     with contextlib.suppress(FileNotFoundError):
         for name in filter(_PART.fullmatch, os.listdir(folder)):
             remove_unless_held(folder / name)
+
+
+def require_publishable(manifest: Manifest, bounds: Bounds, destination: str) -> None:
+    manifest.check(bounds)
+    if len(os.fsencode(destination)) + 1 + max(len(path.encode()) for path in manifest.paths) > LONGEST_PATH_BYTES:
+        raise Refusal(refusals.UNSAFE_PATH)
+    if os.path.lexists(destination):
+        raise Refusal(refusals.DESTINATION_EXISTS)
+
+
+def acknowledged(folder: Path, manifest: Manifest) -> tuple[int, int]:
+    """The bytes and files that the journal tells of, without checking them as `recover` does."""
+    published, marks = journal.recall(os.path.join(folder, "journal"))
+    whole = [manifest.sizes[entry] for entry in published if entry < len(manifest.sizes)]
+    return sum(whole) + sum(max(ends) for entry, ends in marks.items() if entry not in published), len(whole)
 
 
 class Staging:
@@ -126,6 +142,8 @@ class Staging:
                 self._times[entry] = os.fstat(descriptor).st_mtime_ns
         finally:
             os.close(descriptor)
+        if run[-1].seal and entry < len(self.manifest.times):
+            os.utime(self._part(entry), ns=(self.manifest.times[entry] * 1000,) * 2)
         return [Written(entry, offset + len(data), mark, seal) for _, offset, data, mark, seal in run]
 
     def _publish(self, folders: Folders, entry: int, seal: bytes, touched: set[str]) -> None:

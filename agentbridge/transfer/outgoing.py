@@ -1,0 +1,222 @@
+"""The owner of a transfer that this PC sends. `states.py` has its table."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+import attrs
+from twisted.internet.defer import CancelledError, Deferred, DeferredList
+from twisted.internet.interfaces import IDelayedCall
+from twisted.python.failure import Failure
+
+from agentbridge import limits
+from agentbridge.errors import NoAnswer, Refusal
+from agentbridge.network.link import Link
+from agentbridge.transfer import cleaning, manifests
+from agentbridge.transfer.dialects import legacy
+from agentbridge.transfer.dialects.channel import RemoteRefusal
+from agentbridge.transfer.dialects.dialect import Dialect, Proposal, is_modern
+from agentbridge.transfer.dialects.outlet import Outlet
+from agentbridge.transfer.engine.inventory import Inventory
+from agentbridge.transfer.engine.producer import Producer
+from agentbridge.transfer.engine.reader import Reader
+from agentbridge.transfer.faults import is_passing, require_within_limit
+from agentbridge.transfer.machine import Machine
+from agentbridge.transfer.record import Contents, Transfer, same_peer
+from agentbridge.transfer.slots import moment
+from agentbridge.transfer.sources.scan import scan
+from agentbridge.transfer.states import DECIDED, OUTGOING, Event, State
+from agentbridge.wire import refusals
+from agentbridge.wire.files import NoFields
+from agentbridge.wire.records import STREAM
+
+
+@attrs.define(eq=False, kw_only=True)
+class Outgoing(Machine):
+    TABLE = OUTGOING
+
+    # By the capability that each needs, the best first.
+    _dialects: Mapping[str, Dialect]
+    _post_note: Callable[[Transfer], Awaitable[object]]
+
+    _attempt: Deferred[None] | None = attrs.field(init=False, default=None)
+    # While it rests after a setback: until when, and for what.
+    _rest: tuple[IDelayedCall, str] | None = attrs.field(init=False, default=None)
+
+    def nudge(self) -> None:
+        super().nudge()
+        link = self._link
+        if link and self._is_ready(link) and self._slots.take(self, self._lane):
+            self._fire(Event.TURN)
+            self._attempt = attempt = Deferred.fromCoroutine(self._send(link))
+            attempt.addBoth(self._conclude, link)
+
+    async def cancel(self) -> bool:
+        """Once all has left, the receiver may have finished. Then only it can say."""
+        if self._record.reach != "whole" or self._state in DECIDED:
+            return await super().cancel()
+        link = self._link
+        if link is None or not link.speaks(STREAM) or not self._channel.has_room(link):
+            return False
+        try:
+            answer = await self._channel.request(link, self._record.id, "cancel", NoFields())
+        except Refusal:
+            return False
+        await self._learn(answer.data.status)
+        return self._state is State.CANCELLED
+
+    # Waiting.
+
+    def _is_ready(self, link: Link) -> bool:
+        return self._state is State.WAITING and not self._rest and not self._lacks_recipient(link)
+
+    def _lacks_recipient(self, link: Link) -> bool:
+        """Other brokers take files only for a peer that is online, and go on only with one of the same kind."""
+        record = self._record
+        if is_modern(link) or record.reach == "whole":
+            return False
+        if not self._directory.is_online(link.pc.id, record.other.name):
+            return True
+        return record.reach != "nothing" and not same_peer(link.peers[record.other.name].sender, record.other)
+
+    def _is_next_in_line(self) -> bool:
+        link = self._link
+        return link is not None and self._is_ready(link) and not self._slots.is_held_back(self._lane)
+
+    def _waiting_for(self) -> str:
+        assert self._record.pc is not None
+        pc, link = self._record.pc.name, self._link
+        if link is None:
+            return f"{pc} to connect"
+        if self._state is not State.WAITING:
+            return f"{pc} to answer"
+        if self._lacks_recipient(link):
+            return f"{self._record.peer} to come online"
+        if self._rest:
+            return self._rest[1]
+        return f"one of the transfers {f'on {pc}' if self._slots.is_held_back(self._lane) else 'here'} to end"
+
+    # One attempt.
+
+    async def _send(self, link: Link) -> None:
+        inventory = await self._list(link)
+        self._fire(Event.LISTED)
+        record, manifest = self._record, inventory.manifest
+        sender = self._current_self()
+        cover = attrs.evolve(record.cover, message=None) if "note" in record.owed else record.cover
+        proposal = Proposal(sender, record.other.name, manifest, cover)
+        dialect = next((each for capability, each in self._dialects.items() if link.speaks(capability)), None)
+        with self._roster.pinned(link, sender):
+            if dialect is None:
+                await self._send_as_one_record(link, proposal, inventory)
+                return
+            resume = await dialect.offer(link, record.id, proposal)
+        if resume is None:
+            return
+        if not resume.fits(manifest):
+            raise Refusal("invalid resume offsets")
+        safe_bytes, safe_files = resume.totals(manifest)
+        self._fire(Event.ACCEPTED, reach="accepted", bytes=safe_bytes, files=safe_files)
+        outlet = Outlet(self._channel, link, record.id, dialect.encode, dialect.window(link), self._gain)
+        reader = Reader(inventory, resume, dialect.tally)
+        await Producer(reader, self._runtime, before_read=self._require_allowed).pour(outlet)
+        self._fire(Event.ALL_SENT, reach="whole")
+        await self._channel.request(link, record.id, "finish", NoFields())
+
+    async def _list(self, link: Link) -> Inventory:
+        """Sources are listed as late as can be, so that what waited for days goes as it now stands."""
+        record, files = self._record, self._store.files
+        self._require_allowed()
+        if record.reach != "nothing":
+            inventory = await self._runtime.in_thread(manifests.read, files.folder(record.id))
+            self._require_within_limit(inventory)
+            return inventory
+
+        def walk() -> tuple[Inventory, list[str]]:
+            assert record.selection is not None
+            inventory, skipped = scan(record.selection, self._home, limits.BULK_ENTRIES, lambda: not abandoned)
+            inventory.take_samples()
+            manifests.write(files.make_folder(record.id), inventory)
+            return inventory, skipped
+
+        abandoned = False
+        try:
+            inventory, skipped = await self._runtime.in_thread(walk)
+        finally:
+            abandoned = True
+        cover = attrs.evolve(record.cover, skipped=skipped or None)
+        self._change(contents=Contents.of(inventory.manifest), cover=cover)
+        self._require_within_limit(inventory)
+        recipient = link.peers.get(record.other.name)
+        owed = ["note"] if cover.message and not is_modern(link) else []
+        self._change(reach="offered", other=recipient.sender if recipient else record.other, owed=owed)
+        await self._save()
+        return inventory
+
+    async def _send_as_one_record(self, link: Link, proposal: Proposal, inventory: Inventory) -> None:
+        files = await legacy.encode(link, self._record.id, proposal, inventory, self._runtime)
+        was = self._record.reach
+        self._fire(Event.ACCEPTED)
+        self._fire(Event.ALL_SENT, reach="whole")
+        await self._save()
+        try:
+            await legacy.send(link, files)
+        except RemoteRefusal as refusal:
+            if not (was == "whole" and str(refusal) == refusals.ALREADY_RECEIVED):
+                self._change(reach=was)
+                raise
+
+    def _require_allowed(self) -> None:
+        """A fetch stops as soon as its root is no longer allowed."""
+        if self._record.wish and self._record.selection:
+            self._record.selection.require_within(self._network.settings.fetch_roots)
+
+    def _require_within_limit(self, inventory: Inventory) -> None:
+        require_within_limit(inventory.manifest.bytes, self._network.settings.max_transfer_bytes)
+
+    def _conclude(self, outcome: Failure | None, link: Link) -> None:
+        self._attempt = None
+        error = outcome.value if outcome else None
+        if error is None:
+            self._end(Event.ARRIVED)
+            self._slots.reopen(self._lane)
+        elif is_passing(error):
+            self._set_back(error, link)
+        elif isinstance(error, Exception) and not isinstance(error, CancelledError):
+            self.fail(error)
+
+    def _set_back(self, error: BaseException, link: Link) -> None:
+        if str(error) == refusals.TOO_MANY:
+            self._slots.hold_back(self._lane)
+        elif not link.ended and self._state not in DECIDED:
+            step = "answer" if isinstance(error, NoAnswer) else "be ready"
+            reason = (
+                "this PC to have files or memory to spare"
+                if isinstance(error, OSError)
+                else f"{link.pc.name} to {step}"
+            )
+            self._rest = self._runtime.clock.callLater(moment(), self._end_rest), reason
+        self._fire(Event.SETBACK)
+
+    def _end_rest(self) -> None:
+        self._rest = None
+        self.nudge()
+
+    # Ending.
+
+    async def _let_go(self) -> None:
+        if self._rest:
+            self._rest[0].cancel()
+            self._rest = None
+        if attempt := self._attempt:
+            attempt.cancel()
+            await DeferredList([attempt])
+
+    async def _tidy_up(self) -> None:
+        if self._record.cover.project and self._record.selection:
+            await self._runtime.in_thread(cleaning.discard_pack, self._home, self._record.selection)
+
+    async def _pay(self) -> None:
+        if "note" in self._record.owed and "farewell" not in self._record.owed:
+            if self._state is State.COMPLETED:
+                await self._post_note(self._record)
+            self._paid("note")
+        await super()._pay()
