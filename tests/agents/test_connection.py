@@ -14,7 +14,7 @@ from agentbridge.errors import NotRunning
 from agentbridge.home import Home
 from agentbridge.launch import is_locked
 from tests.agents.sessions import BareSession
-from tests.support.means import require
+from tests.support.means import require, windows_lacks
 from tests.support.processes import BrokerProcess, eventually
 
 ANOTHER_VERSION = [
@@ -70,6 +70,7 @@ class BrokerLifeTests(SynchronousTestCase):
 
 class HandoverTests(SynchronousTestCase):
     def test_mail_is_read_only_once_the_client_has_it(self):
+        windows_lacks("a count of the bytes unread in a pipe")
         require(sys.platform == "linux", "Linux, which tells how much of a pipe has been read")
         broker = BrokerProcess(self, "desk").start()
         console = broker.client()

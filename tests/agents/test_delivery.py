@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 
+import psutil
 from twisted.trial.unittest import SynchronousTestCase
 
 from agentbridge.agents.notice import notice
@@ -60,9 +61,20 @@ class HookTests(SynchronousTestCase):
         event = '{"hook_event_name": "PostToolUse", "session_id": "after-clear"}'
         self.assertIn(notice(1), run_hook(broker.home, "claude", event, CLAUDE_PID=str(os.getpid())).stdout)
 
+    def test_end_of_a_turn_reaches_a_broker_that_was_stalled(self):
+        broker = BrokerProcess(self, "desk").start()
+        session = broker.client("app", agent="codex", session_id="s")
+        session.call("describe", activity="busy", wake_available=True)
+        broker.call("send", to="app", body="Hello")
+        process = psutil.Process(broker.call("status")["pid"])
+        process.suspend()
+        output = run_hook(broker.home, "codex", '{"hook_event_name": "Stop", "session_id": "s"}').stdout
+        process.resume()
+        self.assertEqual((output, session.call("await_wake", wait=PATIENCE_SECONDS)), ("", {"unread": 1}))
+
     def test_silent_when_anything_is_wrong(self):
         home = scratch_folder(self)
-        event = '{"hook_event_name": "Stop"}'
+        event = '{"hook_event_name": "PostToolUse"}'
         runs = [run_hook(home, "codex", stdin) for stdin in (event, "", "[]", "{}")]
         with socket.create_server(("127.0.0.1", 0)) as hung:
             endpoint = {"family": hung.family, "address": hung.getsockname(), "token": "t"}

@@ -1,6 +1,6 @@
 """Install the CLIs, then run the scenes where they can reach nothing but loopback.
 
-Arguments name the scenes to run, such as `CodexScenes` or `CodexScenes.test_busy`.
+Arguments name the scenes to run, such as `projects`, `scenes.CodexScenes` or `scenes.CodexScenes.test_busy`.
 """
 
 import shutil
@@ -20,7 +20,7 @@ def main():
     for folder, packages in PACKAGES.items():
         folder.mkdir(exist_ok=True)
         subprocess.run(["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", *packages], check=True)
-    scenes = [f"tests.real_agents.scenes.{name}" for name in sys.argv[1:]] or ["tests.real_agents.scenes"]
+    scenes = [f"tests.real_agents.{name}" for name in sys.argv[1:] or ("scenes", "projects")]
     trial = [sys.executable, "-m", "twisted.trial", f"--temp-directory={PREFIX / 'trial'}", *scenes]
     sys.exit(subprocess.run([*ISOLATED, *WITH_LOOPBACK, *trial]).returncode)
 

@@ -123,6 +123,11 @@ class Scenes:
         self.assertIn("completed", session.turn().news)
         eventually(lambda: agents(self.desk) == {self.name: "busy"})
 
+    def test_applying_a_project_needs_approval(self):
+        session, turn = begin(self.account, self.client)
+        session.with_all_tools(turn).call_bridge("apply_project", id="any")
+        session.await_question()
+
     def test_reads_received_files_unattended(self):
         session = self.idle_session(self.name)
         (self.laptop.home.parent / "plan.md").write_text("Ship it.")
@@ -169,7 +174,7 @@ class Scenes:
         self.colleague.send(f"desk/{self.name}", WORDS)
         self.desk.process.send_signal(signal.SIGSTOP)
         turn.say("All done.")
-        time.sleep(6)
+        time.sleep(4)
         self.desk.process.send_signal(signal.SIGCONT)
         with Stopwatch(self).timing():
             turn = session.turn()

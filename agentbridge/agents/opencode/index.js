@@ -9,12 +9,12 @@ import { openBridge, settings, TOOL_PREFIX } from "./bridge.js"
 import terminals from "./rpc.js"
 
 async function setup(context) {
-  // The conversations that each terminal shows; those that the user has written in, oldest first; those at work.
+  // What each terminal shows; the conversations that the user has written in, oldest first; those at work.
   const views = new Set()
   const prompted = new Set()
   const running = new Set()
 
-  const isShown = (id) => [...views].some((view) => view.includes(id))
+  const isShown = (id) => [...views].some((view) => view.conversation === id)
   const current = () => [...prompted].findLast((id) => isShown(id) || running.has(id))
   const isSubagent = async (sessionID) => Boolean((await context.session.get({ sessionID })).parentID)
   const wake = async (text) => {
@@ -28,11 +28,11 @@ async function setup(context) {
   const questions = await askUnlessApproved(context)
 
   await context.rpc.register(terminals, {
-    watch: async ({ conversations }, { signal }) => {
-      views.add(conversations)
+    watch: async (view, { signal }) => {
+      views.add(view)
       update()
       if (!signal.aborted) await once(signal, "abort")
-      views.delete(conversations)
+      views.delete(view)
       update()
       return {}
     },
