@@ -123,7 +123,24 @@ class WakeTests(WakeCase):
         await laptop.say("desk/agent", "Now")
         self.assertEqual(await self.woken(), 2)
 
-    async def test_late_mail(self):
+    async def test_mail_wakes_however_long_it_travelled(self):
+        """Also a session that is a moment slower than the link to come back after a restart."""
+        self.desk, laptop = await self.paired()
+        await self.desk.stop()
+        await self.until(lambda: laptop.idle)
+        sent = await laptop.say("desk/agent", "Hello")
+        self.clock.advance(3600)
+        await self.desk.start()
+        await self.reconnected(laptop, self.desk)
+
+        async def has_arrived():
+            return await laptop.state(sent["id"]) == "stored"
+
+        await self.until(has_arrived)
+        self.agent = await self.join("agent")
+        self.assertEqual(await self.woken(), 1)
+
+    async def test_mail_that_had_long_been_waiting_when_the_session_began(self):
         await self.begin()
         await self.desk.say("absent", "Hello")
         self.clock.advance(601)
