@@ -16,6 +16,8 @@ from agentbridge.dashboard.credentials import Credentials
 from agentbridge.errors import BridgeError
 
 LOOPBACK = "127.0.0.1"
+# A browser opens six. On Windows the whole broker fails once it has 512 sockets.
+CONNECTIONS = 64
 
 
 class Dashboard:
@@ -82,6 +84,8 @@ class _Connections(WrappingFactory):
 
     def registerProtocol(self, p: ProtocolWrapper) -> None:
         self._closed[p] = Deferred()
+        for oldest in list(self._closed)[:-CONNECTIONS]:
+            oldest.abortConnection()
 
     def unregisterProtocol(self, p: ProtocolWrapper) -> None:
         self._closed.pop(p).callback(None)

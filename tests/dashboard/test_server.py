@@ -3,7 +3,7 @@ import subprocess
 import sys
 from unittest import mock
 
-from agentbridge.dashboard.server import Dashboard
+from agentbridge.dashboard.server import CONNECTIONS, Dashboard
 from agentbridge.errors import BridgeError
 from tests.dashboard.visitor import DashboardCase
 
@@ -36,6 +36,16 @@ class ServerTests(DashboardCase):
         self.assertEqual(connection.sock.getpeername()[0], "127.0.0.1")
         await self.dashboard.stop()
         self.assertRaises(ConnectionError, connection.sock.recv, 1)
+
+    async def test_idle_connections_make_way(self):
+        visitor = self.visit(await self.pc("desk"))
+        idle = [visitor.connect() for _ in range(CONNECTIONS)]
+        for connection in idle:
+            self.addCleanup(connection.close)
+            await self.runtime.in_thread(connection.connect)
+        self.assertTrue((await visitor.get("/api/status"))["running"])
+        with self.assertRaises(ConnectionError):
+            await self.runtime.in_thread(idle[0].sock.recv, 1)
 
     def test_a_broker_without_visitors_does_not_load_the_web_stack(self):
         script = "import sys, agentbridge.service; print({'klein', 'twisted.web'} & set(sys.modules))"
