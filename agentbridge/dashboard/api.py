@@ -10,7 +10,6 @@ from agentbridge.broker import Broker
 from agentbridge.config import NetworkSettings
 from agentbridge.dashboard.bodies import check, check_id, read
 from agentbridge.dashboard.replies import Rejection, endpoint, router
-from agentbridge.system import firewall
 from agentbridge.wire.schema import Document, Text, Uuid, unstructure
 
 Address = Annotated[str, Text(1, 1024)]
@@ -32,6 +31,16 @@ class Pc:
 class RelinkRequest:
     id: Uuid
     address: Address
+
+
+@attrs.frozen
+class Revocation:
+    id: Annotated[str, Text(1, 64)] | None = None
+
+
+@attrs.frozen
+class Waking:
+    wake: bool | None = None
 
 
 @attrs.frozen
@@ -68,15 +77,22 @@ class Api:
         changes = read(request, Document)
         if changes.pop("confirm", None) is not True:
             raise Rejection(400, "Changing the settings needs confirm: true.")
-        known = unstructure(check(changes, NetworkSettings))
-        if changes.keys() - known.keys():
-            raise Rejection(400, f"The request has a setting that does not exist. Choose from {', '.join(known)}.")
-        return await self._broker.pairings.configure(changes)
+        wake = check(changes, Waking).wake
+        changes.pop("wake", None)
+        return await self._broker.pairings.configure(_network_settings(changes), wake)
+
+    @_network("POST", "/api/network/review")
+    async def review_settings(self, request: Request) -> Document:
+        return await self._broker.pairings.review_settings(_network_settings(read(request, Document)))
 
     @_network("POST", "/api/network/pair")
     async def pair(self, request: Request) -> Document:
         read(request, Document)
         return await self._broker.pairings.pair()
+
+    @_network("POST", "/api/network/revoke")
+    async def revoke(self, request: Request) -> Document:
+        return await self._broker.pairings.revoke(read(request, Revocation).id)
 
     @_network("POST", "/api/network/link")
     async def link(self, request: Request) -> Document:
@@ -101,10 +117,7 @@ class Api:
         asked = read(request, Firewall)
         if asked.apply and not asked.confirm:
             raise Rejection(400, "Changing the firewall needs confirm: true.")
-        settings = self._broker.settings.config.network
-        port = (await self._broker.pairings.network()).get("port", settings.port)
-        action = firewall.apply if asked.apply else firewall.review
-        return await self._broker.runtime.in_thread(action, port, settings.discovery, asked.interface)
+        return await self._broker.pairings.firewall(asked.interface, asked.apply)
 
     @_transfers("GET", "/api/transfers")
     async def transfers(self, request: Request) -> Document:
@@ -113,3 +126,10 @@ class Api:
     @_transfers("POST", "/api/transfers/<id>/cancel")
     async def cancel_transfer(self, request: Request, id: str) -> Document:
         return await self._broker.files.cancel_transfer(check_id(id))
+
+
+def _network_settings(changes: Document) -> Document:
+    known = unstructure(check(changes, NetworkSettings))
+    if changes.keys() - known.keys():
+        raise Rejection(400, f"The request has a setting that does not exist. Choose from {', '.join(known)}.")
+    return changes

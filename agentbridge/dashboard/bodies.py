@@ -1,6 +1,7 @@
 """Reading and checking what a request carries."""
 
 import json
+import re
 from typing import TypeVar
 
 from twisted.web.server import Request
@@ -16,6 +17,8 @@ BODY_CHARACTERS = 256 * limits.KIB
 BODY_BYTES = 4 * BODY_CHARACTERS
 TOO_LARGE = f"The request is longer than {BODY_CHARACTERS:,} characters. Send long text as a file."
 
+_LITERAL = re.compile("true|false|0|[1-9][0-9]{0,15}")
+
 
 def read(request: Request, kind: type[T]) -> T:
     """The body as `kind`. An empty one counts as `{}`."""
@@ -28,6 +31,15 @@ def read(request: Request, kind: type[T]) -> T:
     except (ValueError, RecursionError):
         raise Rejection(400, "The request is not valid JSON. Send one object, encoded as UTF-8.") from None
     return check(document, kind)
+
+
+def read_query(request: Request, kind: type[T]) -> T:
+    """The query string as `kind`. An `id` or a `text` stays text, even if it reads as a number."""
+    given = {
+        name.decode(errors="replace"): each[0].decode(errors="replace") for name, each in (request.args or {}).items()
+    }
+    literals = {name: json.loads(text) for name, text in given.items() if _LITERAL.fullmatch(text)}
+    return check(given | {name: value for name, value in literals.items() if name not in ("id", "text")}, kind)
 
 
 def check(value: object, kind: type[T]) -> T:

@@ -7,7 +7,7 @@ import shutil
 from playwright.sync_api import expect, sync_playwright
 from twisted.trial.unittest import SynchronousTestCase
 
-from tests.support.means import require
+from tests.support.means import require, wine_lacks
 from tests.support.processes import PATIENCE_SECONDS, scratch_folder
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;"
@@ -22,6 +22,7 @@ expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 class BrowserTestCase(SynchronousTestCase):
     def setUp(self):
+        wine_lacks("a browser")
         require(_CHROMIUM, "Chromium")
         self.faults = []
 

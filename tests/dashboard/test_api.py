@@ -46,6 +46,9 @@ class NetworkTests(DashboardCase):
             ("configure", {"confirm": True, "port": "80"}, "port"),
             ("configure", {"confirm": True, "name": None}, "name"),
             ("configure", {"confirm": True, "enabeld": False}, "enabled, name"),
+            ("configure", {"confirm": True, "wake": "no"}, "wake"),
+            ("review", {"port": -1}, "port"),
+            ("revoke", {"id": ""}, "id"),
             ("pair", [], "object"),
             ("pair", b"{", "not valid JSON"),
             ("pair", b"\xff", "not valid JSON"),
@@ -119,9 +122,9 @@ class NetworkTests(DashboardCase):
         visitor = self.visit(desk)
         held, configure = Deferred(), desk.configure
 
-        async def slow_configure(changes):
+        async def slow_configure(*changes):
             await held
-            return await configure(changes)
+            return await configure(*changes)
 
         with mock.patch.object(desk.pairings, "configure", side_effect=slow_configure) as spy:
             connection = visitor.connect()
@@ -138,13 +141,15 @@ class NetworkTests(DashboardCase):
         review = await self.visit(await self.pc("desk")).post("/api/network/firewall")
         self.assertEqual(set(review["plan"]), {"platform", "commands", "explanation"})
         self.assertEqual(review["plan"]["platform"], sys.platform)
-        self.assertIn(review["status"]["state"], ("allowed", "unknown"))
+        self.assertEqual(review["status"]["state"], "unknown")
 
     async def test_confirmed_rules_are_for_the_port_in_use(self):
         desk = await self.pc("desk")
-        with mock.patch("agentbridge.system.firewall.apply", lambda *given: {"given": given}):
+        with mock.patch(
+            "agentbridge.system.firewall.for_listener", lambda _, *given, change: {"given": [*given, change]}
+        ):
             answer = await self.visit(desk).post("/api/network/firewall", apply=True, confirm=True, interface="wg0")
-        self.assertEqual(answer, {"given": [desk.port, False, "wg0"]})
+        self.assertEqual(answer, {"given": [desk.port, "wg0", True]})
 
 
 class TransferTests(DashboardCase):

@@ -32,6 +32,28 @@ class MailTests(DashboardCase):
         await visitor.post("/api/mail/read", ids=[asked["id"]])
         self.assertEqual(await visitor.get("/api/mail/unread"), {"unread": 0})
 
+    async def test_pages_say_what_lies_on_either_side(self):
+        desk = await self.pc("desk")
+        visitor = self.visit(desk)
+        claude = await desk.session("claude-app")
+        for body in ("one", "two", "true"):
+            await desk.say("console", body, claude, conversation="7")
+
+        async def page(cursor):
+            answer = await visitor.get(f"/api/mail/conversation?id=7&limit=1&{cursor}")
+            return answer["earlier"], [message["body"] for message in answer["messages"]], answer["later"]
+
+        (found,) = (await visitor.get("/api/mail/search?text=true"))["messages"]
+        last = found["seq"]
+        self.assertEqual(await page(""), (True, ["true"], False))
+        self.assertEqual(await page(f"before={last + 1}"), (True, ["true"], False))
+        self.assertEqual(await page(f"before={last}"), (True, ["two"], True))
+        self.assertEqual(await page("after=0"), (False, ["one"], True))
+        self.assertEqual(await page(f"after={last - 1}"), (True, ["true"], False))
+        self.assertEqual(await page(f"after={last}"), (False, [], False))
+        self.assertEqual(await visitor.post("/api/mail/read-all", conversationId="7", through=last - 1), {"marked": 2})
+        self.assertEqual(await desk.bodies(), ["true"])
+
     async def test_queued_mail_can_be_withdrawn(self):
         desk, _ = await self.paired()
         await desk.configure({"enabled": False})
@@ -52,4 +74,11 @@ class MailTests(DashboardCase):
             (f"{UNKNOWN_ID}/cancel", None, 404, ""),
         ]:
             await self.assert_error(visitor.request("POST", f"/api/mail/{path}", body), status, words)
-        await self.assert_error(visitor.request("GET", "/api/mail/conversation"), 400, "id")
+        for path, words in [
+            ("conversation", "id"),
+            ("conversation?id=a&before=x", "before"),
+            ("conversations?unread=1", "unread"),
+            (f"conversations?limit={'9' * 5000}", "limit"),
+            ("search?text=%22%2A", "words"),
+        ]:
+            await self.assert_error(visitor.request("GET", f"/api/mail/{path}"), 400, words)

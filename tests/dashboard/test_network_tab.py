@@ -1,11 +1,16 @@
 import re
 import shutil
+import socket
 
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import MARKUP, BrowserTestCase, agree, card, press
 from tests.support.namespaces import Lan
-from tests.support.processes import BrokerProcess, eventually, scratch_folder
+from tests.support.processes import BrokerProcess, eventually, paired_processes, scratch_folder
+
+
+def double_click(place, name):
+    place.get_by_role("button", name=name, exact=True).dblclick(delay=100)
 
 
 class NetworkTabTests(BrowserTestCase):
@@ -17,30 +22,48 @@ class NetworkTabTests(BrowserTestCase):
         self.launch()
         here, there = self.sign_in(desk), self.sign_in(laptop)
 
-        expect(card(here, "Paired PCs")).to_contain_text("Networking is off")
+        paired, invite = card(here, "Paired PCs"), card(here, "Invite a PC")
+        expect(paired).to_contain_text("Networking is off")
         name = here.get_by_label("Name")
         name.fill("my desk")
-        press(here, "Turn on")
+        name.press("Enter")
         expect(here.get_by_role("alert")).to_contain_text("name must be")
         name.fill("desk")
-        name.press("Enter")
-        press(here, "Create code")
-        press(here, "Copy the code")
-        expect(card(here, "Invite a PC")).to_contain_text(re.compile(r"expires in \d+:\d\d"))
+        expect(here.get_by_role("alert")).to_be_hidden()
+        double_click(here, "Turn on")
+
+        press(invite, "Create code")
+        expect(invite).to_contain_text(re.compile(r"expires in \d+:\d\d"))
+        desk.call("revoke")
+        expect(invite).to_contain_text("no longer works")
+        press(invite, "Create code")
+        press(invite, "Copy the code")
         code = eventually(lambda: here.evaluate("navigator.clipboard.readText()"))
         self.assertRegex(code, r"^(\w{4}-){4}\w{4}$")
+        desk.call("pair")
+        press(invite.locator(".offer").filter(has_text="An unused code"), "Revoke")
+        expect(invite).not_to_contain_text("An unused code")
+        self.assertEqual(len(desk.call("network")["invitations"]), 1)
 
-        there.get_by_label("Address", exact=True).fill(f"127.0.0.1:{desk.call('network')['port']}")
+        # Another PC pairs by another code, which leaves the one on the page unused.
+        address = f"127.0.0.1:{desk.call('network')['port']}"
+        name.fill("unsaved")
+        BrokerProcess(self, "spare").start().link_to(desk, address)
+        expect(paired).to_contain_text("spare")
+        expect(invite).to_contain_text(code)
+        expect(name).to_have_value("desk")
+        desk.call("unlink", pc="spare")
+
+        there.get_by_label("Address", exact=True).fill(address)
         there.get_by_label("Code", exact=True).fill(code[:-1])
         press(there, "Connect")
         expect(there.get_by_role("alert")).to_contain_text("code")
         there.get_by_label("Code", exact=True).press("End")
         there.keyboard.type(f"{code[-1]}\n")
         expect(card(there, "Connect with a code")).to_contain_text("Paired with desk")
-        expect(card(here, "Invite a PC")).to_contain_text("laptop used the code")
+        expect(invite).to_contain_text("laptop used the code")
         expect(here.locator("body")).not_to_contain_text(code)
 
-        paired = card(here, "Paired PCs")
         expect(paired.get_by_role("listitem").filter(has_text="claude-app").last).to_contain_text(str(folder))
         press(paired, "Check")
         expect(paired).to_contain_text("Round trip")
@@ -59,14 +82,59 @@ class NetworkTabTests(BrowserTestCase):
         press(paired, "Unlink…")
         agree(here, "Unlink")
         expect(paired).to_contain_text("No paired PCs yet")
-        self.assertEqual(desk.call("network")["paired"], [])
-        expect(card(there, "Paired PCs")).to_contain_text("Last connected")
-        expect(card(there, "Paired PCs")).to_contain_text("Last error")
+        expect(card(there, "Paired PCs").get_by_role("status")).to_contain_text(re.compile("desk .*unlinked"))
+        press(there, "Remove")
+        expect(card(there, "Paired PCs")).to_contain_text("No paired PCs yet")
 
         press(here, "Turn off")
         expect(paired).to_contain_text("Networking is off")
-        desk.kill()
-        expect(here.get_by_role("alert")).to_contain_text("not answering")
+
+    def test_changing_settings_and_typing_a_new_address(self):
+        desk, laptop = paired_processes(self)
+        self.launch()
+        here, there = self.sign_in(desk), self.sign_in(laptop)
+        own, sharing = card(here, "This PC"), card(here, "Files and agents")
+
+        expect(own.get_by_role("button")).to_have_text(["Turn off"])
+        press(here, "Check firewall")
+        expect(card(here, "Firewall")).to_contain_text("listens only on 127.0.0.1")
+        expect(here.get_by_text("Allowed", exact=True)).to_be_hidden()
+
+        shared, private = scratch_folder(self), scratch_folder(self)
+        here.get_by_label("Fetch roots").fill("relative")
+        press(sharing, "Save")
+        expect(sharing.get_by_role("alert")).to_contain_text("absolute")
+        here.get_by_label("Fetch roots").fill(f" {shared} \n\n")
+        here.get_by_label("Private folders").fill(str(private))
+        here.get_by_label("Largest transfer").fill("0.5")
+        here.get_by_label("Wake idle agents").uncheck()
+        double_click(sharing, "Save")
+        expect(sharing.get_by_role("button")).to_have_count(0)
+        status = desk.call("network")
+        saved = [status["config"][key] for key in ("fetchRoots", "privateFolders", "maxTransferBytes", "enabled")]
+        self.assertEqual((saved, status["wake"]["enabled"]), ([[str(shared)], [str(private)], 2**29, True], False))
+
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            port = taken.getsockname()[1]
+            here.get_by_label("Port").fill(str(port))
+            double_click(own, "Save")
+            expect(here.get_by_role("dialog")).to_contain_text("laptop")
+            agree(here, "Save")
+            expect(own.get_by_role("alert")).to_contain_text("listens as before")
+            self.assertEqual(desk.call("network")["port"], desk.port)
+        press(own, "Save")
+        agree(here, "Save")
+        expect(own).to_contain_text(f"Listening on port{port}")
+
+        paired = card(there, "Paired PCs")
+        expect(paired).to_contain_text("Disconnected")
+        press(paired, "Change address…")
+        there.keyboard.press("Enter")
+        expect(paired.get_by_role("alert")).to_contain_text("Nothing is listening")
+        there.get_by_label("New address").fill(f"127.0.0.1:{port}")
+        press(paired, "Relink")
+        expect(paired.get_by_text("Connected", exact=True)).to_be_visible()
+        expect(there.get_by_label("New address")).to_be_hidden()
 
     def test_a_discovered_pc_is_paired_and_followed_when_it_moves(self):
         lan = Lan(self)
@@ -83,9 +151,9 @@ class NetworkTabTests(BrowserTestCase):
 
         desk.call("configure", changes={"port": 48150})
         expect(paired).to_contain_text("Unverified A PC that claims to be desk is at 10.1.0.3:48150")
-        press(paired, "Relink…")
+        press(paired, "Use this address…")
         self.assertEqual(laptop.call("network")["paired"][0]["address"], "10.1.0.3:48148")
-        agree(page, "Relink")
+        press(paired, "Relink")
         expect(paired.get_by_text("Connected", exact=True)).to_be_visible()
         self.assertEqual(laptop.call("network")["paired"][0]["address"], "10.1.0.3:48150")
 

@@ -9,7 +9,7 @@ let review;
 /** A review says nothing about other settings than those it was made for. */
 function subject() {
   const { port, config } = data.network;
-  return `${port ?? config.port} ${config.discovery} ${scope.interface}`;
+  return `${port} ${config.bind} ${config.discovery} ${scope.interface}`;
 }
 
 function request(body) {
@@ -48,7 +48,7 @@ export function firewallCard() {
   return card(
     "Firewall",
     actionButton("firewall", "Check firewall", () => request({})),
-    actionError("firewall"),
+    actionError("firewall", subject()),
     current ? findings(review) : h("p.hint", {}, "See whether other PCs can get in. Checking changes nothing."),
     h(
       "details",

@@ -31,6 +31,12 @@ export function address(host, port) {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
+/** What kind of agent a peer is, and what it is doing. */
+export function doing({ agent, activity }) {
+  const parts = [agent !== "other" && agent, activity === "approval" ? "awaits approval" : activity];
+  return parts.filter(Boolean).join(" · ");
+}
+
 export function fingerprint(hex) {
   return hex.slice(0, 16).match(/.{4}/g).join(" ");
 }

@@ -4,21 +4,29 @@ import { signIn } from "./api.js";
 import { h, patch } from "./dom.js";
 import { messagesTab } from "./messages.js";
 import { networkTab } from "./network.js";
+import { currentRoute } from "./route.js";
 import { command, data, failures, refresh, run } from "./store.js";
 import { transfersTab } from "./transfers.js";
 import { badge, notice, prose } from "./widgets.js";
 
 const TABS = [networkTab, transfersTab, messagesTab];
-const SOURCES = { status: "status", network: "network", peers: "peers", transfers: "transfers", unread: "mail/unread" };
+const SOURCES = { status: "status", network: "network", peers: "peers", transfers: "transfers" };
+
+const placeInTab = new Map();
 
 function currentTab() {
-  return TABS.find((tab) => location.hash === `#${tab.id}`) ?? networkTab;
+  return TABS.find((tab) => tab.id === currentRoute().tab) ?? networkTab;
+}
+
+/** Of a tab in the background only the title shows. */
+function sources() {
+  return { unread: "mail/unread", ...(!document.hidden && { ...SOURCES, ...currentTab().sources?.() }) };
 }
 
 function tabLink(tab) {
   const number = tab.count?.();
-  const attributes = { href: `#${tab.id}`, "aria-current": tab === currentTab() && "page" };
-  return h("a", attributes, tab.title, number > 0 && h("span.count", {}, number));
+  const attributes = { href: placeInTab.get(tab.id) ?? `#${tab.id}`, "aria-current": tab === currentTab() && "page" };
+  return h("a", attributes, tab.title, number > 0 && h("span.count", {}, number.toLocaleString("en")));
 }
 
 function health() {
@@ -26,7 +34,7 @@ function health() {
   if (!data.network) return null;
   const { enabled, config } = data.network;
   if (enabled) return badge("good", "Networking on");
-  return config.enabled ? badge("bad", "Networking failed") : badge("plain", "Networking off");
+  return config.enabled ? badge("bad", "Not listening") : badge("plain", "Networking off");
 }
 
 function problems() {
@@ -38,8 +46,10 @@ function problems() {
 
 function render() {
   const tab = currentTab();
-  const name = data.network?.config.name;
-  document.title = [tab.title, name, "agent-bridge"].filter(Boolean).join(" · ");
+  placeInTab.set(currentRoute().tab, location.hash);
+  const name = data.network && (data.network.identity ?? data.network.config).name;
+  const unread = messagesTab.count();
+  document.title = [unread ? `(${unread}) ${tab.title}` : tab.title, name, "agent-bridge"].filter(Boolean).join(" · ");
   const bar = h(
     "div.bar",
     {},
@@ -55,6 +65,23 @@ function render() {
   ]);
 }
 
+/** The first click may have put another button under the pointer. */
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+function runShortcut(event) {
+  const shortcut = currentTab().shortcuts?.[event.key];
+  if (!shortcut || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.target.closest("input, textarea, select") && event.key !== "Escape") return;
+  event.preventDefault();
+  shortcut();
+}
+
 signIn();
 addEventListener("hashchange", refresh);
-run(() => ({ ...SOURCES, ...currentTab().sources?.() }), render);
+addEventListener("click", ignoreSecondClick, { capture: true });
+addEventListener("keydown", runShortcut);
+run(sources, render);

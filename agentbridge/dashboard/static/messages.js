@@ -1,46 +1,35 @@
 // The Messages tab: who is online, the conversations, and the one that is open.
 
-import { composer, startDraft } from "./composer.js";
+import { composer } from "./composer.js";
+import { conversationsCard, focusList, listSource, openNeighbour } from "./conversations.js";
 import { h } from "./dom.js";
+import { openDraft } from "./drafts.js";
 import * as format from "./format.js";
-import { readable } from "./notices.js";
-import { data, failures, refresh } from "./store.js";
-import { thread } from "./thread.js";
+import { currentRoute, go, withQuery } from "./route.js";
+import { data, failures } from "./store.js";
+import { markAsReadButton, thread } from "./thread.js";
 import * as ui from "./widgets.js";
 
-let openId;
-
-function source(id) {
-  return `conversation ${id}`;
-}
-
-function open(id) {
-  if (id !== openId) delete data[source(openId)];
-  openId = id;
-  refresh();
-}
-
-/** In a narrow window the conversation is below the lists. */
-function show(id) {
-  open(id);
-  document.getElementById("open").scrollIntoView({ block: "nearest" });
-}
-
-function follow(id) {
-  if (!openId) open(id);
-}
+const NOTHING_OPEN = { conversation: undefined, write: undefined, before: undefined, after: undefined };
+const KEYS = { j: "next", k: "previous", r: "reply", n: "new", "/": "search", Esc: "list" };
 
 function writeTo(name) {
-  startDraft(name);
-  open(undefined);
+  if (name) openDraft("").to = name;
+  go({ ...NOTHING_OPEN, write: true });
   ui.focus(name ? "body" : "to");
+}
+
+/** A narrow window shows the lists or the conversation, and a hidden list cannot take the focus. */
+function backToList() {
+  if (!document.getElementById("search").checkVisibility()) go(NOTHING_OPEN);
+  document.activeElement.blur();
+  focusList();
 }
 
 function peerItem(peer) {
   const name = peer.host ? peer.name.slice(peer.host.length + 1) : peer.name;
   const attributes = { title: peer.cwd, "aria-label": `Write to ${peer.name}`, onclick: () => writeTo(peer.name) };
-  const detail = [peer.agent !== "other" && peer.agent, peer.activity].filter(Boolean).join(" · ");
-  const content = [h("span.name", {}, name), h("span.hint", {}, detail)];
+  const content = [h("span.name", {}, name), h("span.hint", {}, format.doing(peer))];
   return h("li", { key: peer.id }, h("button.item.peer", attributes, content));
 }
 
@@ -59,57 +48,51 @@ function onlineCard(peers) {
   );
 }
 
-function conversationItem({ id, participants, messages, unread, preview, updatedAt }) {
-  const content = [
-    h("strong", {}, unread > 0 && h("span.count", { title: "Unread for console" }, unread), participants.join(", ")),
-    h("span.preview", {}, readable(preview, id)),
-    h("span.hint", {}, format.count(messages, "message"), " · ", ui.when(updatedAt)),
-  ];
-  const attributes = { "aria-current": id === openId && "true", onclick: () => show(id) };
-  return h("li", { key: id }, h("button.item.conversation", attributes, content));
-}
-
-function conversationsCard() {
-  const conversations = data.conversations?.conversations;
-  return ui.card(
-    "Conversations",
-    ui.button("New message", () => writeTo(""), "plain.small"),
-    conversations?.length === 0 && ui.empty("No messages yet", "What agents say to each other appears here."),
-    conversations?.length > 0 && h("ul.conversations", {}, conversations.map(conversationItem)),
-  );
-}
-
 function openCard(peers) {
-  const messages = openId ? (data[source(openId)]?.messages ?? []) : [];
-  const failure = openId && !failures.status && failures[source(openId)];
+  const { conversation = "" } = currentRoute();
+  const page = conversation && data.thread;
+  const messages = page?.messages ?? [];
+  const failure = conversation && !failures.status && failures.thread;
+  const controls = [markAsReadButton(conversation, messages), ui.button("Back", backToList, "small.when-narrow")];
   return ui.card(
-    openId ? "Conversation" : "New message",
-    null,
+    conversation ? "Conversation" : "New message",
+    h("div.buttons", {}, controls),
     failure && ui.notice("bad", ui.prose(failure.message)),
-    openId && thread(openId, messages),
-    composer({ conversationId: openId, messages, peers, onSent: follow }),
+    ui.actionError("read", conversation),
+    conversation && thread({ ...page, messages }),
+    composer(conversation, messages, peers),
   );
 }
 
 function view() {
-  const failure = !failures.status && failures.conversations;
-  const notice = failure && ui.notice("bad", ui.prose(failure.message));
-  if (failure?.status === 403) return notice;
+  if (!failures.status && failures.list?.status === 403) return ui.notice("bad", ui.prose(failures.list.message));
+  const { conversation, write } = currentRoute();
   const peers = data.peers.peers.filter((peer) => peer.name !== "console");
+  const keys = Object.entries(KEYS).map(([key, meaning]) => h("span", {}, h("kbd", {}, key), ` ${meaning}`));
+  const [lists, open] = conversation || write ? [".when-wide", ""] : ["", ".when-wide"];
   return [
-    notice,
-    h("div.column.side", {}, conversationsCard(), onlineCard(peers)),
-    h("div.column", { id: "open" }, openCard(peers)),
+    h(`div.column.lists${lists}`, {}, conversationsCard(() => writeTo("")), onlineCard(peers)),
+    h(`div.column.open${open}`, {}, openCard(peers), h("p.keys.hint.when-wide", {}, keys)),
   ];
+}
+
+function sources() {
+  const { conversation: id, before, after } = currentRoute();
+  return { list: listSource(), ...(id && { thread: withQuery("mail/conversation", { id, before, after }) }) };
 }
 
 export const messagesTab = {
   id: "messages",
   title: "Messages",
   view,
+  sources,
   count: () => data.unread?.unread,
-  sources: () => ({
-    conversations: "mail/conversations",
-    ...(openId && { [source(openId)]: `mail/conversation?${new URLSearchParams({ id: openId })}` }),
-  }),
+  shortcuts: {
+    j: () => openNeighbour(1),
+    k: () => openNeighbour(-1),
+    r: () => ui.focus("body"),
+    n: () => writeTo(""),
+    "/": () => ui.focus("search"),
+    Escape: backToList,
+  },
 };

@@ -1,15 +1,18 @@
 import { h } from "./dom.js";
 import { firewallCard } from "./firewall.js";
+import { inviteCard } from "./inviting.js";
+import { joinCard } from "./joining.js";
 import { pairedCard } from "./paired.js";
-import { inviteCard, joinCard } from "./pairing.js";
 import { settingsCard } from "./settings.js";
+import { sharingCard } from "./sharing.js";
 import { data } from "./store.js";
 
 function view() {
-  const { enabled } = data.network;
-  const others = h("div.column", {}, pairedCard(), enabled && [inviteCard(), joinCard()]);
-  const own = h("div.column.side", {}, settingsCard(), firewallCard());
-  return [own, others];
+  const { enabled, identity } = data.network;
+  return [
+    h("div.column", {}, settingsCard(), firewallCard()),
+    h("div.column", {}, pairedCard(), enabled && inviteCard(), identity && joinCard(), sharingCard()),
+  ];
 }
 
 export const networkTab = { id: "network", title: "Network", view };

@@ -1,39 +1,34 @@
-// This PC's network settings.
+// This PC's name, and how it is reached.
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
+import { editing } from "./edits.js";
 import { data, perform, redraw } from "./store.js";
-import { actionButton, actionError, ask, button, card, facts, field, fingerprint, form, textInput } from "./widgets.js";
+import * as ui from "./widgets.js";
 
 const ANOTHER = "another";
+const NAMED_ADDRESSES = { "127.0.0.1": "This PC only", "0.0.0.0": "Every network" };
 
-// Only what the person has changed, so that the other fields follow changes made with the command.
-let edits = {};
-let typingAddress = false;
+const form = editing(() => ({ ...data.network.config, typingAddress: false }));
+const { draft } = form;
 
 export function isLoopback(bind) {
   return bind.startsWith("127.") || bind === "::1";
 }
 
-const draft = new Proxy(
-  {},
-  {
-    get: (_, name) => edits[name] ?? data.network.config[name],
-    set: (_, name, value) => Reflect.set(edits, name, value),
-  },
-);
-
-function discard() {
-  edits = {};
-  typingAddress = false;
-  redraw();
+function pinnedName() {
+  const { identity, config, paired } = data.network;
+  return identity?.name === config.name && paired.some((pc) => !pc.unlinked) && identity.name;
 }
 
 function save() {
-  const changes = { ...edits, ...("port" in edits && { port: Number(edits.port) }) };
+  const { typingAddress, ...changes } = { ...form.changes(), enabled: true };
+  if ("port" in changes) changes.port = Number(changes.port);
   return perform("settings", async () => {
-    data.network = await post("network/configure", { ...changes, enabled: true, confirm: true });
-    discard();
+    const { warning } = await post("network/review", changes);
+    if (warning && !(await ui.ask({ title: "Save these settings?", text: warning, yes: "Save" }))) return;
+    data.network = await post("network/configure", { ...changes, confirm: true });
+    form.discard();
   });
 }
 
@@ -43,70 +38,53 @@ async function turnOff() {
     text: "Links to other PCs close and transfers pause until you turn it on again. Pairings are kept.",
     yes: "Turn off",
   };
-  if (data.network.paired.some((pc) => pc.connected) && !(await ask(question))) return;
+  if (data.network.paired.length && !(await ui.ask(question))) return;
   await perform("settings", () => post("network/configure", { enabled: false, confirm: true }));
 }
 
+function nameField() {
+  const pinned = pinnedName();
+  // A name that was typed before the pairing can no longer be saved.
+  if (pinned) draft.name = undefined;
+  const input = ui.textInput(draft, "name", { maxlength: 64, readonly: Boolean(pinned) });
+  return ui.field("Name", input, pinned ? "Paired PCs know it by this name." : "Agents elsewhere write to name/agent.");
+}
+
 function bindField() {
-  const named = { "127.0.0.1": "This PC only", "0.0.0.0": "Every network" };
-  const known = new Set([...Object.keys(named), ...data.network.addresses, data.network.config.bind]);
-  const options = [...known].map((ip) => h("option", { value: ip }, named[ip] ? `${named[ip]} (${ip})` : ip));
+  const known = new Set([...Object.keys(NAMED_ADDRESSES), ...data.network.addresses, data.network.config.bind]);
+  const option = (ip) => h("option", { value: ip }, ip in NAMED_ADDRESSES ? `${NAMED_ADDRESSES[ip]} (${ip})` : ip);
   function onchange({ target }) {
-    typingAddress = target.value === ANOTHER;
-    draft.bind = typingAddress ? "" : target.value;
+    draft.typingAddress = target.value === ANOTHER;
+    draft.bind = draft.typingAddress ? "" : target.value;
     redraw();
   }
   const select = h(
     "select",
-    { value: typingAddress ? ANOTHER : draft.bind, onchange },
-    options,
+    { value: draft.typingAddress ? ANOTHER : draft.bind, onchange },
+    [...known].map(option),
     h("option", { value: ANOTHER }, "Another address…"),
   );
-  return [
-    field("Reachable from", select, isLoopback(draft.bind) && "Other PCs cannot dial this one, but it can dial them."),
-    typingAddress && field("IP address to listen on", textInput(draft, "bind", { placeholder: "100.64.0.7" })),
-  ];
-}
-
-function discoveryField() {
-  function onchange({ target }) {
-    draft.discovery = target.checked;
-    redraw();
-  }
-  const box = h("input", { type: "checkbox", checked: draft.discovery, onchange });
-  const hint = h("p.hint", {}, "Announce this PC's name on the local network, and list the others.");
-  return h("div.field", {}, h("label.check", {}, box, "Discovery"), hint);
-}
-
-function buttons() {
-  const { enabled, config } = data.network;
-  const changed = Object.entries(edits).some(([name, value]) => String(value) !== String(config[name]));
-  const submit = enabled ? changed && "Save" : config.enabled ? "Try again" : "Turn on";
-  return h(
-    "div.buttons",
-    {},
-    submit && actionButton("settings", submit, undefined, "primary"),
-    changed && button("Discard", discard),
-    config.enabled && actionButton("settings", "Turn off", turnOff),
-  );
+  const hint = isLoopback(draft.bind) && "Other PCs cannot dial this one, but it can dial them.";
+  const typed = ui.textInput(draft, "bind", { placeholder: "100.64.0.7" });
+  return [ui.field("Reachable from", select, hint), draft.typingAddress && ui.field("IP address to listen on", typed)];
 }
 
 export function settingsCard() {
-  const { enabled, identity, paired, port } = data.network;
-  const pinned = enabled && paired.length > 0;
-  const name = textInput(draft, "name", { maxlength: 64, readonly: pinned });
-  return card(
+  const { enabled, config, identity, port } = data.network;
+  return ui.card(
     "This PC",
-    null,
-    form(
+    config.enabled && ui.actionButton("settings", "Turn off", turnOff),
+    ui.form(
       save,
-      field("Name", name, pinned ? "Paired PCs know it by this name." : "Agents elsewhere write to name/agent."),
+      nameField(),
       bindField(),
-      field("Port", textInput(draft, "port", { type: "number", min: 0, max: 65535 })),
-      discoveryField(),
-      actionError("settings"),
-      buttons(),
+      ui.field("Port", ui.textInput(draft, "port", { type: "number", min: 0, max: 65535 })),
+      form.checkbox("Discovery", "discovery", "Announce this PC's name on the local network, and list the others."),
+      draft.discovery &&
+        form.checkbox("Follow moves", "followMoves", "Find a paired PC at its new address, once it proves the key."),
+      ui.actionError("settings", form.changes(), config, enabled),
+      form.buttons("settings", !enabled && (config.enabled ? "Try again" : "Turn on")),
     ),
-    identity && facts(["Listening on port", port], ["Fingerprint", fingerprint(identity.fingerprint)]),
+    identity && ui.facts(["Listening on port", port], ["Fingerprint", ui.fingerprint(identity.fingerprint)]),
   );
 }

@@ -10,6 +10,7 @@ export const data = {};
 export const failures = {};
 
 const actions = new Map();
+const paths = new Map();
 const pending = new Map();
 let page;
 
@@ -32,17 +33,19 @@ export function redraw() {
 
 /** Ask for everything anew, and disregard the answers that are still on their way. */
 export function refresh() {
+  const loaded = Promise.all(Object.entries(page.sources()).map(load));
   redraw();
-  return Promise.all(Object.entries(page.sources()).map(load));
+  return loaded;
 }
 
-/** Each source goes at its own pace, since a conversation can wait on receipts from a slow PC. */
+/** Each source goes at its own pace, so that a slow one holds up no other. */
 function poll() {
-  if (document.hidden) return;
   for (const [name, path] of Object.entries(page.sources())) if (!pending.has(name)) load([name, path]);
 }
 
 async function load([name, path]) {
+  if (paths.get(name) !== path) data[name] = failures[name] = undefined;
+  paths.set(name, path);
   const request = get(path);
   pending.set(name, request);
   const [outcome] = await Promise.allSettled([request]);
@@ -53,14 +56,23 @@ async function load([name, path]) {
   redraw();
 }
 
-/** `{busy, error}` for the latest action of that name. */
-export function action(name) {
-  return actions.get(name) ?? {};
+export function isBusy(name) {
+  return actions.get(name)?.busy ?? false;
+}
+
+/** Why the latest action of that name failed. It is forgotten once any of its possible `causes` changes. */
+export function errorOf(name, causes) {
+  const action = actions.get(name);
+  if (!action?.error) return undefined;
+  const circumstances = JSON.stringify([causes, failures.status?.status]);
+  action.circumstances ??= circumstances;
+  if (action.circumstances === circumstances) return action.error;
+  actions.delete(name);
 }
 
 /** Do `work` unless an action of that name is under way, and then show what came of it. */
 export async function perform(name, work) {
-  if (action(name).busy) return;
+  if (isBusy(name)) return;
   actions.set(name, { busy: true });
   redraw();
   const [outcome] = await Promise.allSettled([work()]);

@@ -2,7 +2,7 @@
 
 import { h, patch } from "./dom.js";
 import * as format from "./format.js";
-import { action, redraw } from "./store.js";
+import { errorOf, isBusy, redraw } from "./store.js";
 
 const COPIED_MS = 2000;
 let copied;
@@ -29,8 +29,10 @@ export function prose(text) {
   return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
 }
 
-export function actionError(name) {
-  return action(name).error && notice("bad", prose(action(name).error));
+/** The error shows until one of `causes` changes. */
+export function actionError(name, ...causes) {
+  const error = errorOf(name, causes);
+  return error && notice("bad", prose(error));
 }
 
 export function button(label, onclick, style = "plain") {
@@ -39,7 +41,7 @@ export function button(label, onclick, style = "plain") {
 
 /** Without `onclick` it submits its form. While busy it is not `disabled`, which would drop the keyboard's focus. */
 export function actionButton(name, label, onclick, style = "plain") {
-  const busy = action(name).busy && "true";
+  const busy = isBusy(name) && "true";
   return h(`button.${style}`, { type: onclick ? "button" : "submit", onclick, "aria-disabled": busy }, label);
 }
 
@@ -56,7 +58,7 @@ function copyButton(text, what) {
     redraw();
   }
   const label = copied?.text === text && Date.now() < copied.until ? copied.label : "Copy";
-  return h("button.plain.small", { type: "button", onclick, "aria-label": `${label} ${what}` }, label);
+  return h("button.small", { type: "button", onclick, "aria-label": `${label} ${what}` }, label);
 }
 
 export function copyable(text, what, style = "line") {
@@ -110,7 +112,7 @@ export function focus(id) {
 export function ask({ title, text, yes, no = "Cancel", style = "danger" }) {
   const dialog = document.getElementById("question");
   const answers = [button(no, () => dialog.close("no")), button(yes, () => dialog.close("yes"), style)];
-  patch(dialog, [h("h2", { id: "question-title" }, title), h("p", {}, text), h("div.buttons", {}, answers)]);
+  patch(dialog, [h("h2", { id: "question-title" }, title), h("p", {}, prose(text)), h("div.buttons", {}, answers)]);
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
