@@ -122,22 +122,8 @@ class ToolTests(SynchronousTestCase):
         self.assertTrue(answer.endswith("You have 1 unread message: call `inbox`."))
         self.assertEqual(json.loads(claude.call("network_status"))["unreadMessages"], 1)
 
-        for name in ("kept.txt", "left.log"):
-            (claude.folder / name).write_text(name)
         claude.call("inbox")
-        outcome = json.loads(claude.call("send_files", to="laptop/bob", paths=".", exclude=["*.log"]))
-        transfer = outcome["id"]
-        self.assertEqual((outcome["status"], outcome["files"]), ("completed", 1))
-        self.assertNotIn("unreadMessages", outcome)
-        self.assertEqual(claude.call("inbox"), "No unread messages.")
-        inbox = laptop.call("transfer", id=transfer, wait=30)["inbox"]
-        self.assertIn(inbox, codex.call("wait_for_message"))
-        self.assertEqual([path.name for path in Path(inbox).rglob("*.*")], ["kept.txt"])
-        self.assertIs(json.loads(claude.call("cancel_transfer", id=transfer.upper()))["cancelled"], False)
-        (shared / "wanted.txt").write_text("wanted")
-        fetch = json.loads(claude.call("fetch_files", paths=["wanted.txt"], **{"from": "laptop/bob"}))
-        self.assertEqual(Path(fetch["inbox"], "wanted.txt").read_text(), "wanted")
-
+        self.files(claude, codex)
         self.projects(claude, codex)
 
         self.assertRegex(claude.call("send", to="laptop/bobb", message="Later"), r"is stored\..*laptop/bob\b")
@@ -152,13 +138,42 @@ class ToolTests(SynchronousTestCase):
         eventually(lambda: not desk.call("network")["paired"][0]["connected"])
         queued = re.match(rf"Message ({UUID}) is queued", claude.call("send", to="laptop/bob", message="Asleep?"))[1]
         self.assertIs(json.loads(claude.call("cancel_transfer", id=queued))["cancelled"], True)
+        self.assertEqual(json.loads(claude.call("send_files", to="laptop/bob", paths="kept.txt"))["status"], "queued")
+
+    def files(self, claude, codex):
+        for name in ("kept.txt", "left.log"):
+            (claude.folder / name).write_text(name)
+        sent = json.loads(claude.call("send_files", to="laptop/bob", paths=".", exclude=["*.log"], message="Look"))
+        self.assertEqual((sent["status"], sent["files"], sent["paths"]), ("completed", 1, [str(claude.folder)]))
+        self.assertNotIn("unreadMessages", sent)
+        self.assertEqual(claude.call("inbox"), "No unread messages.")
+        arrival = codex.call("wait_for_message")
+        self.assertIn(f'holds="{claude.folder.name}"', arrival)
+        self.assertEqual(bodies(arrival), ["Look"])
+        inbox = Path(re.search(f"completed · {sent['id']} · (.*?{sent['id']})", arrival)[1])
+        self.assertEqual([path.name for path in inbox.rglob("*.*")], ["kept.txt"])
+        self.assertIs(json.loads(claude.call("cancel_transfer", id=sent["id"].upper()))["cancelled"], False)
+
+        bob = {"from": "laptop/bob"}
+        names = [f"{number:03}{'x' * 60}" for number in range(150)]
+        for name in names:
+            (codex.folder / name).write_text(name)
+        pages = [json.loads(claude.call("list_files", path="*", **bob))]
+        while "next" in pages[-1]:
+            pages.append(json.loads(claude.call("list_files", path="*", after=pages[-1]["next"], **bob)))
+        self.assertEqual([Path(entry["path"]).name for page in pages for entry in page["entries"]], names)
+        self.assertGreater(len(pages), 1)
+        fetched = json.loads(claude.call("fetch_files", paths=".", exclude=["0*", "1[0-3]*"], **bob))
+        self.assertEqual(sorted(path.name for path in Path(fetched["inbox"]).glob("*/*")), names[140:])
+        self.assertNotIn("waitingFor", fetched)
+        self.assertEqual(json.loads(claude.refusal("fetch_files", paths="missing", **bob))["status"], "failed")
 
     def projects(self, claude, codex):
         (claude.folder / "app").mkdir()
         ours, theirs = claude.folder / "app" / "main.py", codex.folder / "copy" / "main.py"
         ours.write_text("one\n")
         sent = json.loads(claude.call("send_project", to="laptop/bob", path="app", message="Fix it"))
-        self.assertEqual(sent["status"], "completed")
+        self.assertEqual((sent["status"], sent["paths"]), ("completed", [str(ours.parent)]))
         applied = json.loads(codex.call("apply_project", id=sent["id"], into="copy"))
         self.assertEqual((applied["changed"], theirs.read_text()), (["main.py"], "one\n"))
         theirs.write_text("two\n")
@@ -208,6 +223,10 @@ class ToolTests(SynchronousTestCase):
         console.send("console", "A quiet secret")
         self.assertIn(f'from="console" agent="other" to="{name} (read)"', agent.call("history", search="quiet"))
         self.assertIn("No mail of this folder", agent.call("history", search="secret"))
+
+        patch = "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-old\r\n+new\r\n"
+        console.send(name, patch)
+        self.assertEqual(bodies(agent.call("inbox")), [patch.replace("\r", "\\r")])
 
         with broker.client("other-one", cwd=agent.folder):
             console.send("other-one", "Left behind")

@@ -16,7 +16,9 @@ _SMALLEST_RESULT_BYTES = 9_500
 # For our own words around what is paged.
 _MARGIN_BYTES = 1_400
 PAGE_LINES = 1_500
-_ITEMS_NAMED = 8
+_NAMES_SHOWN = 8
+# Whatever a peer puts in them, two labels must leave room for some text.
+_FACT_CHARACTERS = 200
 _EXCERPT_CHARACTERS = 2_000
 
 _PEER, _NOTICE = "peer-message", "bridge-notice"
@@ -125,15 +127,14 @@ def _label(message: Document, *, past: bool) -> str:
         "conversation_id": message["conversationId"],
         "in_reply_to": message.get("replyTo"),
     }
-    for name, key in (("holds", "names"), ("left_out", "skipped")):
-        if items := message.get("transfer", {}).get(key):
-            others = len(items) - _ITEMS_NAMED
-            facts[name] = ", ".join(items[:_ITEMS_NAMED]) + (f" and {others} more" if others > 0 else "")
+    if names := message.get("transfer", {}).get("names"):
+        others = message["transfer"]["nameCount"] - _NAMES_SHOWN
+        facts["holds"] = ", ".join(names[:_NAMES_SHOWN]) + (f" and {others} more" if others > 0 else "")
     if past:
         facts["sent"] = _age(time.time() * 1000 - message["createdAt"])
     elif message.get("lateMs"):
         facts["sent"] = _age(message["lateMs"])
-    return " ".join(f"{name}={quoting.quoted(value)}" for name, value in facts.items() if value)
+    return " ".join(f"{name}={quoting.quoted(value, _FACT_CHARACTERS)}" for name, value in facts.items() if value)
 
 
 def _age(milliseconds: float) -> str:

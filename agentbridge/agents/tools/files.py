@@ -11,13 +11,11 @@ from agentbridge.agents.tools import envelopes, quoting
 from agentbridge.agents.tools.glossary import for_tools
 from agentbridge.client import FINAL_STATUSES, Document
 from agentbridge.errors import BridgeError
-from agentbridge.projects.applying import apply_project
-from agentbridge.projects.sending import send_project
 
 # About what one entry of a listing takes.
 _ENTRY_BYTES = 150
 # The caller wrote these, or has no use for them.
-_UNSAID = ("message", "project", "direction", "createdAt", "updatedAt")
+_UNSAID = ("message", "project", "direction", "peer", "createdAt", "updatedAt")
 
 
 class Failed(Exception):
@@ -36,13 +34,12 @@ class FileTools:
         self._on_outcome = on_outcome
 
     async def send_files(self, given: catalog.SendFiles) -> Document:
-        paths = [os.path.expanduser(path) for path in given.paths]
-        options = given.model_dump(exclude={"paths", "wait_sec"})
-        started = await self._broker.call("send_files", paths=paths, cwd=self._broker.folder, **options)
+        client = await self._broker.client()
+        started = await asyncio.to_thread(client.send_files, **given.model_dump(exclude={"wait_sec"}))
         return await self._outcome(started, given.wait_sec)
 
     async def fetch_files(self, given: catalog.FetchFiles) -> Document:
-        options = given.model_dump(exclude={"wait_sec"}, exclude_defaults=True)
+        options = given.model_dump(exclude={"wait_sec"})
         return await self._outcome(await self._broker.call("fetch_files", **options), given.wait_sec)
 
     async def list_files(self, given: catalog.ListFiles) -> Document:
@@ -57,20 +54,19 @@ class FileTools:
 
     async def send_project(self, given: catalog.SendProject) -> Document:
         client = await self._broker.client()
-        path = os.path.expanduser(given.path)
-        started = await asyncio.to_thread(
-            lambda: send_project(client, given.to, path, message=given.message, include=given.include)
-        )
-        return await self._outcome(started, given.wait_sec)
+        started = await asyncio.to_thread(client.send_project, **given.model_dump(exclude={"wait_sec"}))
+        # What was taken is the folder, and not the pack that carries it.
+        folder = os.path.realpath(os.path.expanduser(given.path))
+        return await self._outcome(started, given.wait_sec, paths=[folder])
 
     async def apply_project(self, given: catalog.ApplyProject) -> Document:
         client = await self._broker.client()
-        result = dict(await asyncio.to_thread(apply_project, client, **given.model_dump()))
+        result = dict(await asyncio.to_thread(client.apply_project, **given.model_dump()))
         if result["conflicts"] and not (result["written"] or given.dry_run):
             raise Failed(_reworded(result))
         return _reworded(result)
 
-    async def _outcome(self, started: Document, seconds: float) -> Document:
+    async def _outcome(self, started: Document, seconds: float, **facts: object) -> Document:
         id, transfer = started["id"], {}
         # It has begun, so whatever happens to the broker now, the caller must get its id and not start it again.
         with contextlib.suppress(BridgeError):
@@ -80,7 +76,9 @@ class FileTools:
                 transfer = await self._broker.call("transfer", id=id, wait=max(min(seconds, left), 0))
             if transfer["status"] in FINAL_STATUSES and seconds:
                 await self._on_outcome(id)
-        outcome = {key: value for key, value in (started | transfer).items() if key not in _UNSAID}
+        if transfer:
+            started.pop("waitingFor", None)
+        outcome = {key: value for key, value in (started | transfer | facts).items() if key not in _UNSAID}
         if outcome.get("status", "completed") not in FINAL_STATUSES:
             outcome["next"] = "It goes on by itself, and you get a message when it ends. Do not start it again."
         if outcome.get("status") == "failed":
