@@ -9,32 +9,41 @@ import click
 from agentbridge.cli import formats
 from agentbridge.cli.common import Failure, Invocation, standard
 from agentbridge.cli.completion import cancellable_ids, peer_names
-from agentbridge.cli.progress import contents, no_wait_option, outcome, see_through
+from agentbridge.cli.progress import contents, message_option, no_wait_option, outcome, refusing_when_away, see_through
 from agentbridge.client import Document
 from agentbridge.errors import BridgeError
 from agentbridge.text import one_line
 
 _LINES_IN_HISTORY = 3
 
+_exclude = click.option(
+    "--exclude", multiple=True, metavar="PATTERN", help="Leave out what this .gitignore pattern matches."
+)
+_skip_unsafe = click.option(
+    "--skip-unsafe", is_flag=True, help="Leave out links, devices and names that are not portable."
+)
+
 
 @click.command("send-files")
 @click.argument("to", shell_complete=peer_names)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False), metavar="PATH...")
-@click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what this .gitignore pattern matches.")
+@message_option
+@_exclude
 @click.option("--gitignore", is_flag=True, help="Send only what git does not ignore, and not .git.")
-@click.option("--skip-unsafe", is_flag=True, help="Leave out links, devices and names that are not portable.")
+@_skip_unsafe
 @no_wait_option
 @standard
 def send_files(
     cli: Invocation,
     to: str,
     paths: tuple[str, ...],
+    message: str | None,
     exclude: tuple[str, ...],
     gitignore: bool,
     skip_unsafe: bool,
     no_wait: bool,
 ) -> None:
-    """Send files and folders to a peer that is online.
+    """Send files and folders to a peer.
 
     They land in a new folder of the inbox on the peer's PC, and the peer is told where. Exits 1 unless they all
     arrive.
@@ -42,7 +51,16 @@ def send_files(
     expanded = [match for path in paths for match in _expanded(path)]
     with cli.connect() as client:
         try:
-            started = client.send_files(to, expanded, exclude=exclude, gitignore=gitignore, skip_unsafe=skip_unsafe)
+            with refusing_when_away():
+                started = client.send_files(
+                    to,
+                    expanded,
+                    exclude=exclude,
+                    gitignore=gitignore,
+                    skip_unsafe=skip_unsafe,
+                    message=message,
+                    queue=no_wait,
+                )
         except BridgeError as error:
             # scp and cp take the destination last.
             if os.path.lexists(to) and not os.path.lexists(paths[-1]):
@@ -55,17 +73,23 @@ def send_files(
 @click.command("fetch-files")
 @click.argument("source", metavar="FROM", shell_complete=peer_names)
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@_exclude
+@_skip_unsafe
 @no_wait_option
 @standard
-def fetch_files(cli: Invocation, source: str, paths: tuple[str, ...], no_wait: bool) -> None:
+def fetch_files(
+    cli: Invocation, source: str, paths: tuple[str, ...], exclude: tuple[str, ...], skip_unsafe: bool, no_wait: bool
+) -> None:
     """Fetch files and folders from a paired PC into the inbox here.
 
     Each PATH is absolute, or starts at the folder of the peer FROM. The other PC must have allowed it, with
     `agent-bridge configure --fetch-root`.
     """
     with cli.connect() as client:
+        with refusing_when_away():
+            started = client.fetch_files(source, paths, exclude=exclude, skip_unsafe=skip_unsafe, queue=no_wait)
         try:
-            result = see_through(cli, client, client.fetch_files(source, paths), no_wait)
+            result = see_through(cli, client, started, no_wait)
         except Failure as error:
             raise Failure(f"{error}{_advice(source, paths)}", error.document) from None
     cli.report(result, *outcome(result))
@@ -83,12 +107,12 @@ def list_files(cli: Invocation, source: str, path: str | None) -> None:
     """
     with cli.connect() as client:
         try:
-            page = client.call("list_files", source=source, path=path)
+            page = client.list_files(source, path)
         except BridgeError as error:
             raise BridgeError(f"{error}{_advice(source, [path] if path else [])}") from None
         entries = page["entries"]
         while "next" in page:
-            page = client.call("list_files", source=source, path=path, after=page["next"])
+            page = client.list_files(source, path, after=page["next"])
             entries += page["entries"]
     lines = [] if cli.as_json else formats.table(("KIND", "SIZE", "MODIFIED", "PATH"), map(_entry_row, entries))
     cli.report({"entries": entries}, *(lines or ["Nothing is there."]))
@@ -99,7 +123,7 @@ def list_files(cli: Invocation, source: str, path: str | None) -> None:
 def transfers(cli: Invocation) -> None:
     """List running and finished transfers, newest first."""
     history = cli.call("transfers")
-    heading_and_rows = formats.table(("ID", "PEER", "STATUS", "SIZE", "UPDATED"), map(_row, history["transfers"]))
+    heading_and_rows = formats.table(("ID", "FROM", "TO", "STATUS", "SIZE", "UPDATED"), map(_row, history["transfers"]))
     lines = heading_and_rows[:1] or ["No transfers yet."]
     for progress, row in zip(history["transfers"], heading_and_rows[1:], strict=True):
         lines += [row, *(f"  {line}" for line in _details(progress))]
@@ -141,15 +165,15 @@ def _entry_row(entry: Document) -> tuple[str, ...]:
 def _details(progress: Document) -> list[str]:
     waiting = progress.get("waitingFor") and f"Waiting for {progress['waitingFor']}."
     state = progress.get("error") or waiting or progress.get("inbox")
-    parties = "from" in progress and f"From {progress['from']} to {progress['to']}"
-    return [one_line(line) for line in (state, parties) if line] + contents(progress, _LINES_IN_HISTORY)
+    return ([one_line(state)] if state else []) + contents(progress, _LINES_IN_HISTORY)
 
 
 def _row(progress: Document) -> tuple[str, ...]:
     status = progress["status"]
     return (
         progress["id"],
-        f"{'to' if progress['direction'] == 'send' else 'from'} {progress['peer']}",
+        progress["from"],
+        progress["to"],
         f"{status} {progress['percent']}%" if status in ("running", "paused") else status,
         f"{formats.count(progress['totalFiles'], 'file')}, {formats.size(progress['totalBytes'])}",
         formats.ago(progress["updatedAt"]),

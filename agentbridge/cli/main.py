@@ -24,7 +24,13 @@ _SECTIONS = {
     },
     "Messages": {"peers": "mail", "send": "mail", "inbox": "mail", "sent": "mail", "history": "history"},
     "Projects": {"send-project": "projects", "apply": "projects"},
-    "Files": {"send-files": "files", "fetch-files": "files", "transfers": "files", "cancel": "files"},
+    "Files": {
+        "send-files": "files",
+        "fetch-files": "files",
+        "list-files": "files",
+        "transfers": "files",
+        "cancel": "files",
+    },
     "Other PCs": {
         "network": "network",
         "configure": "network",

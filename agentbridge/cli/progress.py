@@ -17,7 +17,7 @@ from agentbridge.text import one_line
 _QUIET_SECONDS = 0.5
 _REFRESH_SECONDS = 0.25
 _RESTART_SECONDS = 60
-_PATHS_SHOWN = 10
+_LINES_SHOWN = 10
 
 no_wait_option = click.option(
     "--no-wait", is_flag=True, help="Return at once, even if the other PC is away. The outcome arrives in the inbox."
@@ -50,7 +50,8 @@ def see_through(cli: Invocation, client: Client, started: Document, no_wait: boo
 def outcome(result: Document) -> list[str]:
     """What `see_through` gave, for a person."""
     if result.get("status", "completed") != "completed":
-        heading = f"Transfer {result['id']} is {result['status']}. `agent-bridge transfers` follows it."
+        waiting = f", waiting for {result['waitingFor']}" if result.get("waitingFor") else ""
+        heading = f"Transfer {result['id']} is {result['status']}{waiting}. `agent-bridge transfers` follows it."
     else:
         amount = formats.files(result["files"], result["bytes"])
         if "status" not in result:
@@ -64,18 +65,17 @@ def outcome(result: Document) -> list[str]:
 
 def contents(progress: Document, most: int | None = None) -> list[str]:
     """What a transfer holds and what it does not, with at `most` so many lines of each."""
-    if progress.get("paths"):
-        held = _section("Taken from", progress["paths"], most or _PATHS_SHOWN)
-    else:
-        held = _section("Holds", progress.get("names", []), most or _PATHS_SHOWN)
-    note = _section("Note", progress.get("message", "").splitlines(), most or _PATHS_SHOWN)
+    title, names = ("Source", progress["paths"]) if "paths" in progress else ("Holds", progress.get("names", []))
+    held = _section(title, names, most or _LINES_SHOWN, progress.get("nameCount", 0))
+    note = _section("Note", progress.get("message", "").splitlines(), most or _LINES_SHOWN)
     return [*held, *note, *_section("Left out", progress.get("skipped", []), most)]
 
 
-def _section(title: str, lines: list[str], most: int | None) -> list[str]:
+def _section(title: str, lines: list[str], most: int | None, count: int = 0) -> list[str]:
+    """`count` is how many there were before the broker cut the list."""
     shown = list(map(one_line, lines[:most]))
-    if len(lines) > len(shown):
-        shown.append(f"... and {len(lines) - len(shown):,} more")
+    if more := max(count, len(lines)) - len(shown):
+        shown.append(f"... and {more:,} more")
     return [f"{title}:", *(f"  {line}" for line in shown)] if len(shown) > 1 else [f"{title}: {one}" for one in shown]
 
 

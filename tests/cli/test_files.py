@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 from agentbridge import limits
 from tests.cli.shared import NEEDS_POSIX, CommandCase, PairedCase, Terminal
@@ -34,7 +35,10 @@ class FileTests(PairedCase):
         final = self.laptop.json("send-files", "desk/console", ".", *options, cwd=self.folder / "app")
         self.assertEqual((final["status"], final["files"]), ("completed", 3))
         self.assertEqual(self.received(final["id"]), kept)
-        self.assertRegex(self.output_of(self.desk, "transfers"), rf"{final['id']} +from laptop/console +completed")
+        self.assertRegex(
+            self.output_of(self.desk, "transfers"),
+            rf"{final['id']} +laptop/console +console +completed.*\n.*\n  Holds: app\n  Left out:",
+        )
         self.assertIn("too late", self.output_of(self.laptop, "cancel", final["id"]))
 
     def test_a_link_refuses_the_transfer_unless_it_is_skipped(self):
@@ -70,6 +74,42 @@ class FileTests(PairedCase):
         inbox = self.desk.home / "inbox" / id
         self.assertIn(f"    Received 1 file (2.0 KiB) from laptop/console.\n    Folder: {inbox}\n\n", shown)
         self.assertIn(f"    {notice['body']}\n    Did you get it?\n", shown)
+
+    def test_a_note_and_the_paths_taken_are_shown_at_both_ends(self):
+        write_tree(self.folder, {"one/v.js": b"1", "two/v.js": b"2"})
+        arguments = ["desk/console", "one/v.js", "two/v.js", "-m", "Which?\x1b[2J", "--exclude", "a,b"]
+        shown = self.output_of(self.laptop, "send-files", *arguments, cwd=self.folder)
+        self.assertIn(f"Source:\n  {self.folder / 'one/v.js'}\n  {self.folder / 'two/v.js'}\n", shown)
+        rest = "Note: Which?\\x1b[2J\n", "Left out: --exclude matched nothing: a,b"
+        self.assertIn("".join(rest), shown)
+        self.assertIn("  ".join(["Holds:\n", "  one\n", "  two\n", *rest]), self.output_of(self.desk, "transfers"))
+
+    def test_the_callers_git_settings_count_and_not_the_brokers(self):
+        write_tree(self.folder, {"app/a": b"1", "app/.envrc": b"secret", "settings/git/ignore": b".envrc"})
+        sending = ["send-files", "desk/console", self.folder / "app", "--gitignore"]
+        with mock.patch.dict(os.environ, XDG_CONFIG_HOME=str(self.folder / "settings"), GIT_CONFIG_GLOBAL=os.devnull):
+            self.assertEqual(self.received(self.laptop.json(*sending)["id"]), {"app/a": b"1"})
+        with mock.patch.dict(os.environ, PATH=str(self.folder)):
+            self.assertIn("needs git", self.failure_of(self.laptop, *sending)["error"])
+
+    def test_wildcards_are_expanded_only_where_no_shell_does_it(self):
+        write_tree(self.folder, {"[a].log": b"1", "[a]b.log": b"2", "a.log": b"3"})
+        sending = ["send-files", "desk/console", "[a]*.log"]
+        if os.name == "nt":
+            self.assertEqual(self.laptop.json(*sending, cwd=self.folder)["names"], ["[a].log", "[a]b.log"])
+        else:
+            self.assertIn("Check the path", self.failure_of(self.laptop, *sending, cwd=self.folder)["error"])
+
+    def test_listing_and_fetching_part_of_a_folder(self):
+        write_tree(self.folder, {"runs/1.pt": bytes(2048), "runs/2.tmp": b""})
+        self.addCleanup(self.laptop.call, "configure", changes={"fetchRoots": []})
+        self.laptop.call("configure", changes={"fetchRoots": [str(self.folder)]})
+        shown = self.output_of(self.desk, "list-files", "laptop/console", self.folder / "**/*.pt")
+        self.assertRegex(shown, rf"PATH\nfile +2.0 KiB +[-\d]+ [:\d]+ +{re.escape(str(self.folder / 'runs/1.pt'))}\n$")
+        final = self.desk.json("fetch-files", "laptop/console", self.folder / "runs", "--exclude", "*.tmp")
+        self.assertEqual(
+            (list(read_tree(final["inbox"])), final["skipped"]), (["runs/1.pt"], ["by --exclude: runs/2.tmp"])
+        )
 
     def test_the_order_of_scp_is_corrected(self):
         write_tree(self.folder, {"note": b"hello"})
@@ -135,6 +175,8 @@ class InterruptionTests(CommandCase):
         desk.kill()
         self.assertIn("waiting for", waiting.stderr.readline())
         self.assertIn("\n  Waiting for ", self.output_of(laptop, "transfers"))
+        self.assertIn("add --no-wait", self.failure_of(laptop, "send-files", "desk/console", source)["error"])
+        queued = laptop.json("send-files", "desk/console", source, "--no-wait")
         laptop.kill()
         self.assertIn("Paused: waiting for the broker to start again.\n", waiting.stderr)
         desk.start()
@@ -142,3 +184,4 @@ class InterruptionTests(CommandCase):
         final = json.loads(waiting.communicate(timeout=PATIENCE_SECONDS)[0])
         self.assertEqual((waiting.returncode, final["status"]), (0, "completed"))
         self.assertEqual(read_tree(desk.home / "inbox" / final["id"]), {"data": source.read_bytes()})
+        self.assertEqual(laptop.client().transfer(queued["id"], wait=PATIENCE_SECONDS)["status"], "completed")

@@ -38,8 +38,8 @@ def scan(
 
 
 class _Chosen(NamedTuple):
+    given: str
     facts: os.stat_result
-    rules: list[Rule]
     # What git lists in it, or None if git is not asked.
     tree: Tree | None = None
 
@@ -74,20 +74,23 @@ class _Walk:
 
     def _choose(self) -> dict[str, _Chosen]:
         """By real path, those that are not excluded."""
-        selection, chosen = self._selection, {}
-        for given in selection.paths:
+        chosen = {}
+        for given in self._selection.paths:
+            self._require_wanted()
             path, facts = self._guard.reach(given)
-            parent, name = os.path.split(path)
+            name, one = os.path.basename(path), _Chosen(given, facts)
             if not name:
                 raise Fault("a whole disk cannot be sent", f"{path} has no name to send it under. Name folders in it.")
-            # Another PC knows paths as a refusal gave them, from the top of the transfer.
-            starts = [selection.cwd, parent] if selection.fetch_roots else [selection.cwd]
-            rules = self._excludes.rules([path, given], starts, by_name=not self._is_lone_folder(facts))
-            if self._excludes.leave_out(rules, name, stat.S_ISDIR(facts.st_mode)):
+            if self._excludes.leave_out(self._rules(path, one), name, stat.S_ISDIR(facts.st_mode)):
                 self._left_out.excluded.add(name)
             else:
-                chosen[path] = _Chosen(facts, rules)
+                chosen[path] = one
         return chosen
+
+    def _rules(self, path: str, one: _Chosen) -> list[Rule]:
+        # Another PC knows a path as a refusal gave it, from the top of the transfer.
+        starts = [self._selection.cwd, *([os.path.dirname(path)] if self._selection.fetch_roots else [])]
+        return self._excludes.rules([path, one.given], starts, by_name=not self._is_lone_folder(one.facts))
 
     def _is_lone_folder(self, facts: os.stat_result) -> bool:
         """Such a one is wanted whatever it is called. Any other path may be from the shell's `*`."""
@@ -117,22 +120,26 @@ class _Walk:
         for target, top in layout.tops(list(chosen)).items():
             self._parent = os.path.dirname(top)
             names = (os.path.basename(top) + target[len(top) :]).split(os.sep)
-            for depth, name in enumerate(names, 1):
+            for depth in range(1, len(names) + 1):
                 path, source = "/".join(names[:depth]), os.path.join(self._parent, *names[:depth])
                 if alias(path) not in placed:
                     placed[alias(path)] = source
-                    facts, rules, tree = chosen.get(source) or (self._guard.look_at(source), [], None)
-                    place = self._guard.locate(*os.path.split(source))
-                    if source in chosen:
-                        self._add(place, path, name, facts, rules, tree)
-                    elif fault := self._fault_of(path, name, facts):
-                        raise Fault(f"{path} {fault}", f"{source} {fault}. Send what is in it in a separate transfer.")
-                    else:
-                        self._list(path, facts)
+                    self._add_on_the_way(path, source, chosen.get(source))
                 elif placed[alias(path)] != source:
                     raise layout.clash(placed[alias(path)], source)
                 if source in chosen:
                     break
+
+    def _add_on_the_way(self, path: str, source: str, one: _Chosen | None) -> None:
+        """A chosen path with all that is in it, or else only the folder that leads to one."""
+        (folder, name), facts = os.path.split(source), self._guard.look_at(source)
+        if one:
+            rules = self._rules(source, one) if stat.S_ISDIR(facts.st_mode) else []
+            self._add(self._guard.locate(folder, name), path, name, facts, rules, one.tree)
+        elif fault := self._fault_of(path, name, facts):
+            raise Fault(f"{path} {fault}", f"{source} {fault}. Send what is in it in a separate transfer.")
+        else:
+            self._list(path, facts)
 
     def _add(
         self, place: Place, path: str, name: str, facts: os.stat_result, rules: list[Rule], tree: Tree | None

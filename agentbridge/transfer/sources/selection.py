@@ -56,7 +56,7 @@ class Selection:
         cls,
         paths: list[str],
         cwd: str,
-        settings: NetworkSettings | None = None,
+        settings: NetworkSettings,
         exclude: Iterable[str] = (),
         skip_unsafe: bool = False,
     ) -> Self:
@@ -65,9 +65,9 @@ class Selection:
             [os.path.normpath(os.path.join(cwd, path)) for path in paths],
             exclude=list(exclude),
             skip_unsafe=skip_unsafe,
-            cwd=cwd if settings else "",
-            fetch_roots=settings.fetch_roots if settings else [],
-            private_folders=settings.private_folders if settings else [],
+            cwd=cwd,
+            fetch_roots=settings.fetch_roots,
+            private_folders=settings.private_folders,
         )
 
     def require_within(self, roots: list[str]) -> None:
