@@ -1,6 +1,9 @@
 """A broker on a real Windows Python, paired with one on Linux. `make test-windows` runs this on the Linux side."""
 
+import os
+import subprocess
 from pathlib import Path
+from unittest import mock
 
 from twisted.trial.unittest import SynchronousTestCase
 
@@ -65,3 +68,30 @@ class MailAndFilesTests(MixedCase):
         self.assertEqual(self.linux.call("transfer", id=id, wait=120)["status"], "completed")
         self.assertTrue((self.windows.home / "inbox" / id / "big.bin").read_bytes() == content)
         self.assertLess(self.proxy.passed() - before, len(content) - kept + MIB)
+
+
+class ProjectTests(MixedCase):
+    def test_a_round_trip_where_windows_git_converts_line_ends(self):
+        settings = "[user]\nname = Test\nemail = test@example.invalid\n"
+        write_tree(self.folder, {"linux": settings.encode(), "windows": f"{settings}[core]\nautocrlf = true".encode()})
+        self.enterContext(mock.patch.dict(os.environ, GIT_CONFIG_GLOBAL=str(self.folder / "linux")))
+        self.windows.prefix = ["env", f"GIT_CONFIG_GLOBAL=Z:{self.folder / 'windows'}", *_WINDOWS_PYTHON]
+        binary = b"\0one\r\ntwo\n\x1a"
+        tree = {"src/Größe.py": b"one\ntwo\n", "run.sh": b"#!/bin/sh\n", "logo.bin": binary}
+        here, there = write_tree(self.folder / "app", tree), self.folder / "copy"
+        (here / "run.sh").chmod(0o755)
+        for command in ("init", "add .", "commit -m first"):
+            subprocess.run(["git", *command.split()], cwd=here, check=True, capture_output=True)
+        write_tree(here, {"new.txt": b"not committed\n"})
+
+        self.windows.json("apply", self.linux.json("send-project", "windows/console", here)["id"], f"Z:{there}")
+        self.assertEqual((there / "src/Größe.py").read_bytes(), b"one\r\ntwo\r\n")
+        self.assertEqual((there / "new.txt").read_bytes(), b"not committed\r\n")
+        self.assertEqual((there / "logo.bin").read_bytes(), binary)
+
+        write_tree(there, {"src/Größe.py": b"one\r\nfixed\r\n", "run.sh": b"#!/bin/sh\r\nexit\r\n"})
+        applied = self.linux.json("apply", self.windows.json("send-project", "linux/console", cwd=there)["id"])
+        self.assertEqual((applied["folder"], sorted(applied["changed"])), (str(here), ["run.sh", "src/Größe.py"]))
+        self.assertEqual((here / "src/Größe.py").read_bytes(), b"one\nfixed\n")
+        self.assertEqual((here / "run.sh").read_bytes(), b"#!/bin/sh\nexit\n")
+        self.assertTrue(os.access(here / "run.sh", os.X_OK))
