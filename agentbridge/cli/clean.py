@@ -1,15 +1,21 @@
 """Freeing disk space, after showing what would go."""
 
+import contextlib
 import time
 
 import click
 
 from agentbridge.cli import formats
 from agentbridge.cli.common import Invocation, standard
-from agentbridge.client import Document
+from agentbridge.client import Client, Document
 from agentbridge.errors import NotRunning
 
-_NOUNS = {"messages": "finished message", "transfers": "ended transfer", "inbox": "inbox folder"}
+_NOUNS = {
+    "messages": "finished message",
+    "transfers": "ended transfer",
+    "inbox": "inbox folder",
+    "projects": "stored project",
+}
 
 
 @click.command()
@@ -22,7 +28,7 @@ _NOUNS = {"messages": "finished message", "transfers": "ended transfer", "inbox"
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @standard
 def clean(cli: Invocation, older_than: float, inbox: bool, mailbox: str | None, dry_run: bool, yes: bool) -> None:
-    """Delete old mail and what is left of ended transfers.
+    """Delete old mail, what is left of ended transfers, and stored projects that are no longer used.
 
     Unread and queued mail and unfinished transfers stay, and so do received files unless you give --inbox. This works
     on a full disk, and whether or not a broker runs.
@@ -49,20 +55,32 @@ def clean(cli: Invocation, older_than: float, inbox: bool, mailbox: str | None, 
 
 
 def _clean(cli: Invocation, days: float, inbox: bool, mailbox: str | None, *, apply: bool) -> Document:
-    from filelock import FileLock, Timeout
-
-    from agentbridge.mail.sql import cleaning
+    from agentbridge.mail.sql import cleaning as mail
+    from agentbridge.projects import cleaning as projects
 
     before = (time.time() - days * 24 * 3600) * 1000
+    with contextlib.ExitStack() as held:
+        client = _broker_or_its_lock(cli, held)
+        # First, since newer sends of a project may rest on old folders of the inbox.
+        stores = {} if mailbox else {"projects": projects.clean(cli.home, before, apply, inbox)}
+        if client:
+            return client.call("clean", older_than_days=days, inbox=inbox, apply=apply, mailbox=mailbox) | stores
+        from agentbridge.transfer import cleaning as transfers
+
+        # Files go before mail, since deleting them takes no room.
+        files = {} if mailbox else transfers.clean(cli.home, before, inbox, apply)
+        return {"messages": mail.without_broker(cli.home.database, before, mailbox, apply=apply), **files, **stores}
+
+
+def _broker_or_its_lock(cli: Invocation, held: contextlib.ExitStack) -> Client | None:
+    """With no broker, the lock keeps one from starting meanwhile."""
+    from filelock import FileLock, Timeout
+
     try:
-        client = cli.connect()
-    except NotRunning as absence:
-        if not (mailbox and cli.home.path.is_dir()):
-            raise
-        try:
-            with FileLock(cli.home.lock, mode=0o600, blocking=False):
-                return {"messages": cleaning.without_broker(cli.home.database, before, mailbox, apply=apply)}
-        except Timeout:
-            raise absence from None
-    with client:
-        return client.call("clean", older_than_days=days, inbox=inbox, apply=apply, mailbox=mailbox)
+        return held.enter_context(cli.connect())
+    except NotRunning:
+        if cli.home.path.is_dir():
+            with contextlib.suppress(Timeout):
+                held.enter_context(FileLock(cli.home.lock, mode=0o600, blocking=False))
+                return None
+        raise

@@ -16,7 +16,7 @@ from agentbridge.peers.addressing import Directory
 from agentbridge.peers.known import Holder, KnownNames
 from agentbridge.runtime import Runtime, Signal
 from agentbridge.wire.records import HOLD, MAIL, Receipt, Send
-from agentbridge.wire.schema import Document
+from agentbridge.wire.schema import UUID, Document
 
 _RETRY_SECONDS = 1
 
@@ -120,7 +120,9 @@ class Arrivals:
                     del self._lines[key]
 
     async def _give_receipt(self, link: Link, asked: Receipt) -> Document:
-        names = self._names_for(asked.recipient) if asked.recipient else None
+        # The id of a session is forgotten once another has had its name.
+        by_name = asked.recipient and not UUID.pattern.fullmatch(asked.recipient)
+        names = self._names_for(asked.recipient) if asked.recipient and by_name else None
         return {"readAt": await self._database.run(store.read_time, link.pc.id, asked.id, asked.sender, names)}
 
     async def _give_back(self, link: Link, asked: Receipt) -> Document:

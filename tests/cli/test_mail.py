@@ -1,12 +1,15 @@
 """Mail between two real brokers, through the commands."""
 
 import os
+import shutil
 import subprocess
 
 from agentbridge import limits
 from agentbridge.cli.letters import letter
-from tests.cli.shared import NEEDS_POSIX, PairedCase
-from tests.support.processes import eventually
+from agentbridge.errors import BridgeError
+from tests.cli.shared import NEEDS_POSIX, CommandCase, PairedCase
+from tests.support.means import windows_lacks
+from tests.support.processes import PATIENCE_SECONDS, BrokerProcess, eventually, paired_processes
 
 
 class MailTests(PairedCase):
@@ -80,3 +83,46 @@ class MailTests(PairedCase):
         marked = {line.split()[0]: "cannot be woken" in line for line in lines}
         expected = {"sleeper": True, "listener": False, "console": False, "laptop/console": False}
         self.assertEqual({name: marked[name] for name in expected}, expected)
+
+    def test_each_recipient_has_a_line(self):
+        shown = self.output_of(self.laptop, "send", "console,desk/console", "hello")
+        self.assertRegex(shown, r"^Message \S+ to\n  console: delivered\n  desk/console: delivered\n$")
+
+    def test_a_notice_is_known_by_its_kind_and_a_lookalike_is_shown_as_it_is(self):
+        (self.folder / "report.txt").write_bytes(b"figures")
+        sender = self.laptop.client()
+        id = sender.send_files("desk/console", self.folder / "report.txt", message="See page 2.")["id"]
+        (notice,) = [each for each in self.desk.client().inbox(wait=PATIENCE_SECONDS) if not each["quiet"]]
+        lookalike = notice["body"].partition("\n")[0]
+        sender.send("desk/console", lookalike, conversation=id)
+        shown = self.output_of(self.desk, "inbox", encoding="utf-8")
+        self.assertRegex(shown, r"Received 1 file \(7 B\) from laptop.*\n    Folder: .*\n +\n    See page 2.\n")
+        self.assertTrue(shown.endswith(f"    {lookalike}\n"), shown)
+
+
+class OversightTests(CommandCase):
+    def test_status_names_what_waits_and_clean_needs_no_broker(self):
+        desk, laptop = paired_processes(self)
+        desk.kill()
+        console = laptop.client()
+        eventually(lambda: "linksDown" in console.call("status"))
+        sent = [console.send(to, "hello") for to in ("console", "console", "desk/console", "gone")]
+        console.mark_read(sent[:1])
+        self.assertRegex(
+            self.output_of(laptop, "status"),
+            r"\nconsole has 1 unread message.*\ndesk is not connected.*\nQueued for desk: 1 message.\n.*: gone \(1\)",
+        )
+        laptop.kill()
+        self.assertIn("1 unread message, 5 B", self.output_of(laptop, "clean", "--mailbox", "gone", "--yes"))
+        gone = laptop.json("clean", "--older-than", "0", "--inbox", "--yes")
+        self.assertEqual((gone["messages"], gone["deleted"]), ({"count": 1, "bytes": 5}, True))
+        status = laptop.start().call("status")
+        self.assertEqual((status["unread"], status["queued"][0]["count"], "leftMail" in status), (1, 1, False))
+
+    def test_a_broker_whose_home_is_deleted_ends(self):
+        windows_lacks("a way to delete open files")
+        desk = BrokerProcess(self, "desk").start()
+        console = desk.client()
+        shutil.rmtree(desk.home)
+        self.assertRaises(BridgeError, console.send, "console", "lost")
+        self.assertEqual((desk.process.wait(PATIENCE_SECONDS), desk.home.exists()), (1, False))

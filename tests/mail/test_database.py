@@ -1,11 +1,15 @@
 """Nothing is acknowledged that is not on disk, and a bad database says so."""
 
 import contextlib
+import shutil
 import sqlite3
+import subprocess
 import threading
 
 from agentbridge import limits
+from tests.mail.disks import locked, sql
 from tests.support.brokers import BrokerCase, later
+from tests.support.means import windows_lacks
 from tests.support.stranger import Stranger, new_id
 
 
@@ -14,9 +18,6 @@ class DurabilityTests(BrokerCase):
         super().setUp()
         self.desk, self.node = await self.pc("desk"), Stranger(self)
         self.wire = await self.node.dial(self.desk)
-
-    def sql(self, statement):
-        return self.desk._database.run(lambda db: db.execute(statement).fetchall())
 
     @contextlib.contextmanager
     def slow_disk(self):
@@ -29,7 +30,9 @@ class DurabilityTests(BrokerCase):
             done.set()
 
     async def test_commits_are_synced(self):
-        self.assertEqual(await self.sql("PRAGMA journal_mode") + await self.sql("PRAGMA synchronous"), [("wal",), (2,)])
+        self.assertEqual(
+            await sql(self.desk, "PRAGMA journal_mode") + await sql(self.desk, "PRAGMA synchronous"), [("wal",), (2,)]
+        )
 
     async def test_nobody_hears_of_a_message_before_the_commit(self):
         rid = new_id()
@@ -61,15 +64,86 @@ class DurabilityTests(BrokerCase):
         self.assertEqual(await self.desk.bodies(), bodies)
 
     async def test_a_full_disk_refuses_mail_and_gives_no_path_away(self):
-        await self.sql("PRAGMA max_page_count = 1")
+        await sql(self.desk, "PRAGMA max_page_count = 1")
         await self.refused(self.desk.say("console", "x" * 100_000), "disk is full", "free space")
         asking = {"type": "send", "message": self.node.message("x" * 100_000)}
         error = (await self.wire.ask(asking))["error"]
         self.assertIn("cannot store anything", error)
         self.assertNotIn(str(self.desk.home.path), error)
-        await self.sql("PRAGMA max_page_count = 100000")
+        await sql(self.desk, "PRAGMA max_page_count = 100000")
         self.assertTrue((await self.wire.ask(asking))["delivered"])
         self.assertEqual(len(await self.desk.mail()), 1)
+
+    async def test_mail_is_read_while_none_can_be_stored_and_the_fault_ends_by_itself(self):
+        await self.desk.say("console", "before")
+        with locked(self, self.desk):
+            with self.slow_disk():
+                writing, reading = later(self.desk.say("console", "during")), later(self.desk.bodies())
+            await self.refused(writing, "database is locked")
+            self.assertEqual(await reading, ["before"])
+            self.assertEqual(len((await self.desk.status())["problems"]), 1)
+
+        async def is_well():
+            return not (await self.desk.status())["problems"]
+
+        await self.until(is_well, step=limits.TICK_SECONDS)
+
+
+class ReplacedTests(BrokerCase):
+    """A home that is deleted or restored under its broker."""
+
+    async def setUp(self):
+        super().setUp()
+        windows_lacks("a way to delete open files")
+        self.desk = await self.pc("desk")
+        self.home, self.backup = self.desk.home, self.desk.folder / "backup"
+        await self.desk.say("console", "backed up")
+        await self.desk.stop()
+        shutil.copytree(self.home.path, self.backup)
+        await self.desk.start()
+        await self.desk.say("console", "x" * 200_000)
+        await self.desk.restart()
+        self.node = Stranger(self)
+        self.wire = await self.node.dial(self.desk)
+        await self.desk.say("console", "in the log")
+
+    async def assert_noticed(self):
+        self.assertIn("error", await self.wire.ask({"type": "send", "message": self.node.message()}))
+        await self.refused(self.desk.say("console", "lost"), "deleted or replaced")
+        self.assertTrue(self.desk.home_is_lost)
+
+    async def assert_restored(self):
+        await self.assert_noticed()
+        await self.desk.restart()
+        self.assertEqual(await self.desk.bodies(), ["backed up"])
+        self.assertEqual(await sql(self.desk, "PRAGMA integrity_check"), [("ok",)])
+
+    async def test_deleted(self):
+        shutil.rmtree(self.home.path)
+        await self.assert_noticed()
+
+    async def test_an_idle_broker_notices_too(self):
+        self.home.path.rename(self.desk.folder / "moved")
+        await self.until(lambda: self.desk.home_is_lost, step=limits.TICK_SECONDS)
+
+    async def test_restored_whole(self):
+        shutil.rmtree(self.home.path)
+        shutil.copytree(self.backup, self.home.path)
+        await self.assert_restored()
+
+    async def test_the_database_alone_is_moved_into_place(self):
+        (self.backup / self.home.database.name).replace(self.home.database)
+        await self.assert_restored()
+
+    async def test_the_database_alone_is_copied_over(self):
+        subprocess.run(["cp", self.backup / self.home.database.name, self.home.database], check=True)
+        await self.assert_restored()
+
+    async def test_another_program_may_read_write_and_back_up(self):
+        with contextlib.closing(sqlite3.connect(self.home.database)) as db:
+            db.executescript("CREATE TABLE notes (x); PRAGMA wal_checkpoint(TRUNCATE)")
+            db.execute("VACUUM INTO ?", [str(self.backup / "copy")])
+        self.assertEqual((await self.desk.say("console", "still here"))["state"], "delivered")
 
 
 class DamageTests(BrokerCase):

@@ -32,8 +32,9 @@ class HomeTests(SynchronousTestCase):
         writer.send(f"desk/{name}", "for a session that left")
 
         proxy.cut_after(16 * MIB, stay_down=True)
-        id = writer.send_files("desk/console", write_tree(folder, tree) / "big.bin")["id"]
-        eventually(lambda: not proxy.accepting and (now := desk.call("transfer", id=id))["status"] == "paused" and now)
+        # Today's client may give arguments that the release does not know.
+        id = writer.call("send_files", to="desk/console", paths=["big.bin"], cwd=str(write_tree(folder, tree)))["id"]
+        eventually(lambda: not proxy.accepting and desk.call("transfer", id=id)["status"] == "paused")
         eventually(lambda: not laptop.call("network")["paired"][0]["connected"])
         queued = [writer.send("desk/console", f"queued {number}") for number in range(3)]
         self.assertEqual(({each["state"] for each in queued}, format_of(desk)), ({"queued"}, 1))
