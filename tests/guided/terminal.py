@@ -15,7 +15,7 @@ from agentbridge.client import Client
 from agentbridge.errors import NotRunning
 from agentbridge.home import Home
 from agentbridge.launch import is_locked
-from tests.support.means import require
+from tests.support.means import require, windows_lacks
 from tests.support.processes import COMMAND, PATIENCE_SECONDS, eventually, scratch_folder
 
 
@@ -48,6 +48,7 @@ class FreshPc:
 
 class Terminal:
     def __init__(self, case, command, environment):
+        windows_lacks("pseudo-terminals")
         require(sys.platform == "linux", "a Linux pseudo-terminal")
         self._keyboard, device = os.openpty()
         # As the controlling terminal, it turns Ctrl-C into a signal.

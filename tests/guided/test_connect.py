@@ -58,7 +58,8 @@ class ConnectTests(SynchronousTestCase):
 
         there.expect(r"Paired with desk(?s:.*)answered in(?s:.*)desk/console")
         there.answer("Give the tools to opencode")
-        there.answer("Go ahead", "n")
+        there.answer("Go ahead")
+        there.answer("Pre-approve")
         there.answer("whenever you log in", "n")
         here.expect(r"Paired with laptop(?s:.*)laptop/console")
         here.answer("whenever you log in")
@@ -66,7 +67,8 @@ class ConnectTests(SynchronousTestCase):
 
         self.assertIn("agent-bridge send desk/console", there.screen)
         self.assertTrue((desk.account / ".config/systemd/user/agent-bridge.service").exists())
-        self.assertFalse((laptop.account / ".config").exists())
+        self.assertTrue((laptop.account / ".config/opencode/plugins/txagentbridge.js").exists())
+        self.assertFalse((laptop.account / ".config/systemd").exists())
         settings = laptop.call("network")["config"]
         self.assertEqual((settings["bind"], settings["followMoves"]), ("127.0.0.1", True))
         self.assertEqual(laptop.call("send", to="desk/console", body="hello")["state"], "delivered")

@@ -133,6 +133,7 @@ class UnlinkTests(BrokerCase):
         self.assertEqual((await desk.network())["paired"], [])
         proxy.resume()
         await self.told(laptop, "desk")
+        await self.until(lambda: proxy.connections[-1].ended, step=1)
 
     async def test_stopping_does_not_wait_for_a_pc_that_never_reads_it(self):
         desk, laptop, proxy = await self.paired_through_proxy()

@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 
-from tests.support.means import require
+from tests.support.means import require, windows_lacks
 from tests.support.processes import eventually
 
 _numbers = itertools.count()
@@ -29,6 +29,7 @@ class Host:
     """A PC with only loopback until it is plugged in. Put `prefix` before a command to run it there."""
 
     def __init__(self, case):
+        windows_lacks("network namespaces")
         require(_can_make_namespaces(), "network namespaces (Linux, root and iproute2)")
         self.namespace = _fresh_name()
         self.prefix = ["ip", "netns", "exec", self.namespace]

@@ -14,6 +14,7 @@ from agentbridge.system import firewall
 from agentbridge.system.firewall import firewalld, macos, nftables, ufw, windows
 from agentbridge.system.firewall.openings import listed, openings_for
 from agentbridge.system.interfaces import Interface
+from tests.support.means import windows_lacks
 from tests.support.processes import scratch_folder
 from tests.system.stand_ins import stand_in
 
@@ -48,6 +49,7 @@ class OpeningTests(SynchronousTestCase):
 
 class ToolCase(SynchronousTestCase):
     def setUp(self):
+        windows_lacks("a POSIX shell")
         self.folder = scratch_folder(self)
         self.enterContext(mock.patch.dict(os.environ, PATH=str(self.folder)))
 
