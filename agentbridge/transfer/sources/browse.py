@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import stat
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from agentbridge.transfer.faults import Fault, is_passing
 from agentbridge.transfer.sources.globs import Glob, has_wildcard
 from agentbridge.transfer.sources.guard import SECRET, Guard, unreadable
 from agentbridge.transfer.sources.selection import Selection, root_of
-from agentbridge.wire.listing import PATH_UNITS, EntryKind, ListEntry, ListPage
+from agentbridge.wire.listing import EntryKind, ListEntry, ListPage
 from agentbridge.wire.manifest import BULK_BOUNDS, name_fault
 from agentbridge.wire.schema import clip
 
@@ -102,43 +102,43 @@ def _split(path: str, roots: list[str]) -> tuple[str, list[str]]:
 
 def _walk(guard: Guard, place: Place, folder: str, way: str, pattern: Glob, after: list[str]) -> _Visits:
     """In order of names, a folder before what it holds, and from beyond the entry that the names `after` lead to."""
+    base = os.path.join(folder, "")
     with listing(place) as (descriptor, prefix, names):
-        # A name that is not valid Unicode cannot cross the link as it is.
+        # A name that is not valid Unicode cannot cross the link as it is. It gets a `?`, and so is not portable.
         for shown, name in sorted((name if name.isascii() else clip(name, limits.PATH_UNITS), name) for name in names):
             if after and shown < after[0]:
                 continue
-            path, seen = os.path.join(folder, name), bool(after) and shown == after[0]
-            with _passing_over_unreadable():
+            path, seen = base + shown, bool(after) and shown == after[0]
+            try:
                 facts = os.stat(prefix + name, dir_fd=descriptor, follow_symlinks=False)
                 if guard.is_secret(facts) or guard.is_private(facts):
                     continue
                 if not seen:
                     yield _Visit(path, facts, way + shown, pattern.matches(name))
-                deeper = _kind(path, facts) == "directory" and pattern.inside(name)
-                if deeper and deeper.positions and way.count("/") < BULK_BOUNDS.components:
+                may_enter = _is_folder(facts) and _is_portable(path) and way.count("/") < BULK_BOUNDS.components
+                if may_enter and (deeper := pattern.inside(name)).positions:
                     rest = after[1:] if seen else []
                     yield from _walk(guard, (descriptor, prefix + name), path, f"{way}{shown}/", deeper, rest)
-
-
-@contextlib.contextmanager
-def _passing_over_unreadable() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if is_passing(error):
-            raise
+            except OSError as error:
+                # What has gone or cannot be read is passed over.
+                if is_passing(error):
+                    raise
 
 
 def _entry(path: str, facts: os.stat_result) -> ListEntry:
     kind = _kind(path, facts)
     milliseconds = min(max(facts.st_mtime_ns // 1_000_000, 0), limits.SAFE_INTEGER)
-    return ListEntry(clip(path, PATH_UNITS), kind, facts.st_size if kind == "file" else 0, milliseconds)
+    return ListEntry(path, kind, facts.st_size if kind == "file" else 0, milliseconds)
 
 
 def _kind(path: str, facts: os.stat_result) -> EntryKind:
     if is_link(facts):
         return "link"
-    name = os.path.basename(path)
-    if (name and name_fault(name)) or len(path) > limits.PATH_UNITS:
+    if not _is_portable(path):
         return "other"
     return "directory" if stat.S_ISDIR(facts.st_mode) else "file" if stat.S_ISREG(facts.st_mode) else "other"
+
+
+def _is_portable(path: str) -> bool:
+    name = path.rpartition(os.sep)[2]
+    return len(path) <= limits.PATH_UNITS and not (name and name_fault(name))
