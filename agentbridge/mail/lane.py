@@ -120,7 +120,9 @@ class Lane:
         if not self._ready or self._stalled or self._in_flight >= limits.MAIL_IN_FLIGHT:
             return False
         name = self._ready[0].recipient.lower()
-        return not (name in self._holds and name in self._latest)
+        # Such a broker may refuse one message for a moment and store the next.
+        may_reorder = self._link.speaks(MAIL) and not self._link.speaks(HOLD)
+        return name not in self._latest or not (may_reorder or name in self._holds)
 
     def _claimed(self, claim: Claim) -> None:
         self._claiming = False

@@ -175,6 +175,17 @@ class WireTests(BrokerCase):
             await wire.sync()
         self.assertEqual(await self.desk.mail(), [])
 
+    async def test_a_broker_of_ours_that_cannot_keep_order_gets_one_message_at_a_time(self):
+        wire = await self.node.dial(self.desk, capabilities=[MAIL])
+        sendings = [later(self.desk.say("node/codex-app", body)) for body in "ab"]
+        for count, sending in enumerate(sendings, 1):
+            record = await wire.next("send")
+            await self.desk.unread(self.desk.console)
+            await wire.sync()
+            self.assertEqual(len(wire.got("send")), count)
+            wire.answer(record, delivered=True)
+            await sending
+
     async def test_with_no_outbox_nothing_is_held(self):
         await self.desk.configure({"outboxSeconds": 0})
         wire = await self.node.dial(self.desk)
