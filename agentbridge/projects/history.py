@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 from typing import TypedDict
 
+from agentbridge.projects.commands import terminated
 from agentbridge.projects.packs import MOST_COMMITS, BadPack, Send, fields, is_object, items, text
 from agentbridge.projects.repository import Repository
 from agentbridge.projects.store import Store
@@ -38,14 +39,25 @@ def recent_history(repository: Repository, shared: Collection[str | None]) -> tu
     """`commits` and `ancestors`. The commits reach back to those of `shared`, so as to join on to them."""
     lines = [line.split() for line in _ancestry(repository, "--parents")]
     ancestors = [line[0][:_ABBREVIATION] for line in lines]
-    # A subfolder's history has the rest of the repository in it, and a partial clone lacks the old files.
-    if repository.prefix or any((repository.objects / "pack").glob("*.promisor")):
-        return [line[0] for line in lines[:1] if not repository.prefix], ancestors
+    # A subfolder's commits have the rest of the repository in them.
+    if repository.prefix or not lines:
+        return [], ancestors
     joints = [index for index, line in enumerate(lines[:_MOST_UNSHARED_COMMITS]) if line[0] in shared]
+    partial = any((repository.objects / "pack").glob("*.promisor"))
     recent = lines[: max([_RECENT_COMMITS, *joints])]
-    # With their parents, since git hides every parent of a commit that lacks one.
-    commits = dict.fromkeys([*(line[0] for line in recent), *(parent for line in recent for parent in line[1:])])
-    return list(commits)[: MOST_COMMITS // 2], ancestors
+    while recent:
+        # With their parents, since git hides every parent of a commit that lacks one.
+        commits = list(dict.fromkeys([*(line[0] for line in recent), *(each for line in recent for each in line)]))
+        if not partial or _has_files_of(repository, commits):
+            return commits[: MOST_COMMITS // 2], ancestors
+        recent = recent[: len(recent) // 2]
+    return lines[0][:1], ancestors
+
+
+def _has_files_of(repository: Repository, commits: list[str]) -> bool:
+    """A partial clone has only those that it has had a use for."""
+    listing = ("rev-list", "--quiet", "--objects", "--no-walk", "--missing=print", "--stdin")
+    return not repository.git.output(*listing, stdin=terminated(commits, "\n"))
 
 
 def is_ancestor(commit: str | None, details: Details) -> bool:

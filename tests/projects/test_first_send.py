@@ -123,6 +123,16 @@ class NewFolderTests(ProjectCase):
         self.carry(self.here.write({"docs/a.md": "c\n"}), self.there)
         self.assertEqual(self.there.read("docs/a.md"), "c\n")
 
+    def test_a_partial_clone_sends_the_commits_whose_files_it_has(self):
+        self.repository().git("config", "uploadpack.allowFilter", "true")
+        self.here.edit(1, "old").commit()
+        for number in range(4):
+            self.here.write({f"file{number}": "x"}).commit()
+        third = Folder(self.folder / "third", self.laptop)
+        self.carry(self.clone("--filter=blob:none"), third)
+        self.assertEqual(third.files(), self.here.files())
+        self.assertIn(third.git("rev-list", "--count", "HEAD"), ("4\n", "5\n"))
+
     def test_nothing_to_send_is_an_error(self):
         self.here.write({".env": "A=1"})
         self.assertIn("no files to send", str(self.assertRaises(BridgeError, self.send, self.here, self.there)))
