@@ -5,7 +5,6 @@ import click
 from agentbridge.cli import formats, progress
 from agentbridge.cli.common import Failure, Invocation, standard
 from agentbridge.cli.completion import peer_names
-from agentbridge.projects import applying, sending
 from agentbridge.text import one_line
 
 _LISTED = 20
@@ -31,7 +30,7 @@ def send_project(
         raise click.BadParameter("must not be empty.", param_hint="DIR")
     with cli.connect() as client:
         with progress.refusing_when_away():
-            sent = sending.send_project(client, to, folder, message=message, include=include, queue=no_wait)
+            sent = client.send_project(to, folder, message=message, include=include, queue=no_wait)
         sent |= progress.see_through(cli, client, sent, no_wait)
     if sent.get("status", "completed") == "completed":
         outcome = f"Sent to {sent.get('peer', to)} ({formats.size(sent['bytes'])})."
@@ -56,7 +55,7 @@ def apply(cli: Invocation, id: str, folder: str | None, dry_run: bool, merge: bo
     that holds it, else a new folder in the current one. On a conflict this writes nothing and exits 1.
     """
     with cli.connect() as client:
-        applied = applying.apply_project(client, id, folder, dry_run=dry_run, merge=merge, undo=undo)
+        applied = client.apply_project(id, folder, dry_run=dry_run, merge=merge, undo=undo)
     lines = [*applied["notes"], *_section("Left out by the sender:", applied["leftOut"], len(applied["leftOut"]))]
     if applied["conflicts"]:
         raise Failure("\n".join([*lines, *_section("Conflicts:", applied["conflicts"])]), dict(applied))

@@ -14,7 +14,7 @@ from agentbridge.projects.commands import Commands, StrPath
 from agentbridge.projects.copies import Apply, Copy, Outcome, Position, all_copies, load_copy, new_id, own_clock
 from agentbridge.projects.history import Details
 from agentbridge.projects.listing import Disk
-from agentbridge.projects.merging import Merge
+from agentbridge.projects.merging import Merge, untouched_base
 from agentbridge.projects.packs import PACK_NAME, Description, Send, read_description
 from agentbridge.projects.repository import find_repository
 from agentbridge.projects.results import Applied
@@ -147,25 +147,23 @@ class _Run:
 
 def _apply(run: _Run, worktree: Worktree, transfer: str, send: Send, details: Details) -> None:
     store, copy, repository, version = run.store, worktree.copy, worktree.repository, send["version"]
-    before = worktree.snapshot()
     id, clock = copy["id"], own_clock(copy, store.versions())
-    if before == store.empty:
-        id, clock = new_id() if clock else id, {}
-    elif _was_discarded(worktree, before, send, details):
-        id, clock = new_id(), {}
-        run.notes.append("What was applied here before has since been discarded, so all the sender's changes apply.")
-    if versions.contains(clock, version):
-        undone = next((each for each in copy["applies"] if each["transfer"] == transfer and each["undone"]), None)
-        if undone:
-            _revert(run, worktree, undone)
-        else:
-            run.notes.append(f"{worktree.folder} already has this send or a newer one, so nothing was changed.")
-            store.keep_trees(before, near=[copy["tree"], send["files"]])
-        return
-    before = _seeing(worktree, before, send["files"])
-    if send["files"] != version["tree"]:
-        worktree.set_aside()
-    merged = Merge(worktree, before, clock, send, details).result()
+    if before := untouched_base(worktree, clock, send, details):
+        merged = Merged(send["files"], [])
+    else:
+        before = worktree.snapshot()
+        if before == store.empty:
+            id, clock = new_id() if clock else id, {}
+        elif _was_discarded(worktree, before, send, details):
+            id, clock = new_id(), {}
+            run.notes.append("What was applied here before has been discarded, so all the sender's changes apply.")
+        if versions.contains(clock, version):
+            _repeat(run, worktree, transfer)
+            return
+        before = _seeing(worktree, before, send["files"])
+        if send["files"] != version["tree"]:
+            worktree.set_aside()
+        merged = Merge(worktree, before, clock, send, details).result()
     if not run.may_write_in(worktree, before, merged):
         return
     position = _bring_history(run, worktree, send, details)
@@ -183,6 +181,14 @@ def _apply(run: _Run, worktree: Worktree, transfer: str, send: Send, details: De
     }
     applies = [*(each for each in copy["applies"] if each["transfer"] != transfer), record][-UNDOABLE:]
     run.write(worktree, before, merged.tree, {"id": id, "clock": reached, "applies": applies}, position)
+
+
+def _repeat(run: _Run, worktree: Worktree, transfer: str) -> None:
+    undone = next((each for each in worktree.copy["applies"] if each["transfer"] == transfer and each["undone"]), None)
+    if undone:
+        _revert(run, worktree, undone)
+    else:
+        run.notes.append(f"{worktree.folder} already has this send or a newer one, so nothing was changed.")
 
 
 def _seeing(worktree: Worktree, snapshot: str, incoming: str) -> str:

@@ -23,10 +23,6 @@ _SLACK_BYTES = 4 << 20
 _ABANDONED_MS = 60 * 86_400_000
 
 
-def outgoing_folder(home: Home) -> Path:
-    return projects_folder(home) / "outgoing"
-
-
 def tidy(store: Store) -> None:
     """Save the catalog. Now and then, first drop what nothing needs and put the rest in one pack."""
     store.save()
@@ -81,7 +77,7 @@ def clean(home: Home, before_ms: float, apply: bool, inbox: bool) -> dict[str, i
         awaited.update(copy["project"] for copy in copies if copy["writing"] and _exists(home, copy))
         stores = (projects_folder(home) / "stores").glob("*")
         old = [store for store in stores if store.name not in awaited and _is_old(store, before_ms)]
-        doomed = [*old, *(each for each in outgoing_folder(home).glob("*") if _is_old(each, before_ms - _ABANDONED_MS))]
+        doomed = [*old, *(each for each in home.outgoing_packs.glob("*") if _is_old(each, before_ms - _ABANDONED_MS))]
         live = {
             copy["key"] for copy in copies if (at := store_folder(home, copy["project"])).exists() and at not in old
         }

@@ -14,6 +14,7 @@ from agentbridge.projects.packs import FORMAT
 from agentbridge.projects.versions import Clock, Version, completed, joined
 from agentbridge.system.births import birthmark
 from agentbridge.system.files import make_private_folder, replace_file
+from agentbridge.system.sharing import patiently
 
 
 class Position(TypedDict):
@@ -65,6 +66,8 @@ class Copy(Outcome):
     # The latest snapshot, and how the user's index stood when ours was made from it.
     tree: str | None
     seed: list[int] | None
+    # Our index may have files that git has been told not to look at.
+    masked: bool
     # Files that were part of the project and are still on disk, but that snapshots no longer see.
     withheld: list[str]
     # Files whose mode an apply has changed, which not every disk can remember.
@@ -98,7 +101,7 @@ def load_copy(home: Home, folder: Path) -> Copy:
     if not path.exists():
         # A plain folder is still itself after `git init`.
         with contextlib.suppress(FileNotFoundError):
-            path.with_stem(key_of(home, folder, with_git=False)).rename(path)
+            patiently(os.rename, path.with_stem(key_of(home, folder, with_git=False)), path)
     if known := _read(path):
         return {**known, "key": key, "folder": str(folder)}
     return {
@@ -111,6 +114,7 @@ def load_copy(home: Home, folder: Path) -> Copy:
         "applies": [],
         "tree": None,
         "seed": None,
+        "masked": False,
         "withheld": [],
         "remoded": [],
         "position": None,

@@ -1,7 +1,7 @@
 """The commits that go with a send, and the other lists that are too long to repeat in each description."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TypedDict
 
 from agentbridge.projects.commands import terminated
@@ -18,7 +18,7 @@ _MOST_BYTES = 64 << 20
 _is_paths = items(text(r"[^\x00\ud800-\udc7f]{1,4096}"), 500_000)
 _is_details = fields(
     commits=items(is_object, MOST_COMMITS),
-    ancestors=items(text(f"[0-9a-f]{{{_ABBREVIATION}}}"), _MOST_ANCESTORS),
+    ancestors=text(f"[0-9a-f ]{{0,{_MOST_ANCESTORS * (_ABBREVIATION + 1)}}}"),
     added=_is_paths,
     withheld=_is_paths,
 )
@@ -27,18 +27,18 @@ _is_details = fields(
 class Details(TypedDict):
     # Those that travel, newest first.
     commits: list[str]
-    # The ids of many more, abbreviated, by which a clone that is far behind finds what it has in common.
-    ancestors: list[str]
+    # Short ids of many more, between spaces, by which a clone that is far behind finds what it has in common.
+    ancestors: str
     # Tracked files that no commit has yet.
     added: list[str]
     # Files and folders that the snapshot says nothing about. Their absence is no deletion.
     withheld: list[str]
 
 
-def recent_history(repository: Repository, shared: Collection[str | None]) -> tuple[list[str], list[str]]:
+def recent_history(repository: Repository, shared: Collection[str | None]) -> tuple[list[str], str]:
     """`commits` and `ancestors`. The commits reach back to those of `shared`, so as to join on to them."""
     lines = [line.split() for line in _ancestry(repository, "--parents")]
-    ancestors = [line[0][:_ABBREVIATION] for line in lines]
+    ancestors = " ".join(line[0][:_ABBREVIATION] for line in lines)
     # A subfolder's commits have the rest of the repository in them.
     if repository.prefix or not lines:
         return [], ancestors
@@ -68,7 +68,7 @@ def common_commit(repository: Repository, details: Details) -> str | None:
     """The newest one that both the sender and this repository have in their history."""
     if is_ancestor(repository.head, details):
         return repository.head
-    theirs = set(details["ancestors"])
+    theirs = set(details["ancestors"].split())
     return next((commit for commit in _ancestry(repository) if commit[:_ABBREVIATION] in theirs), None)
 
 
@@ -90,9 +90,9 @@ def read_details(store: Store, commit: str) -> Details:
     raise BadPack("its list of commits is damaged")
 
 
-def commits_of(store: Store, send: Send, details: Details) -> list[str]:
+def commits_of(send: Send, details: Details, wrap: Callable[[str], str]) -> list[str]:
     trees = [send["files"], send["version"]["tree"], *(base["tree"] for base in send["bases"])]
-    return list(dict.fromkeys([*map(store.wrap, trees), send["details"], *details["commits"]]))
+    return list(dict.fromkeys([*map(wrap, trees), send["details"], *details["commits"]]))
 
 
 def has_history(send: Send) -> bool:

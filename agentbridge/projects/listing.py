@@ -1,6 +1,7 @@
 """Asking git which files belong to a project. Those of submodules and nested repositories count as its own."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,9 +9,14 @@ from pathlib import Path
 from agentbridge.projects.commands import Commands
 from agentbridge.projects.repository import Repository, find_repository
 from agentbridge.projects.store import Store
-from agentbridge.projects.trees import SUBMODULE
 
 _LIST = ("ls-files", "-z", "-v", "--stage", "--others", "--exclude-standard")
+# Its lines are `? PATH` and `TAG MODE ID STAGE<tab>PATH`.
+_UNTRACKED = re.compile(r"\0\? ([^\0]*[^\0/])(?=\0)")
+_REPOSITORY = re.compile(r"\0\? ([^\0]*)/(?=\0)")
+_TRACKED = re.compile(r"\0[^?][^\t]*\t([^\0]*)")
+_UNWATCHED = re.compile(r"\0[^?HM][^\t]*\t([^\0]*)")
+_SUBMODULE = re.compile(r"\0[^?] 160000 [^\t]*\t([^\0]*)")
 
 
 class Listing:
@@ -44,15 +50,15 @@ class Listing:
         return self._store.git.using(cwd=folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=self._store.scratch / "none")
 
     def _add(self, way: str, git: Commands) -> None:
-        inner: set[str] = set()
-        for line in git.start(*_LIST).fields():
-            if line[0] == "?":
-                (inner if line[-1] == "/" else self.untracked).add(way + line[2:].removesuffix("/"))
-                continue
-            path = way + line[line.index("\t") + 1 :]
-            (inner if line.startswith(SUBMODULE, 2) else self.tracked).add(path)
-            if line[0] not in "HM":
-                self.unwatched.add(path)
+        output = "\0" + os.fsdecode(git.start(*_LIST).bounded())
+
+        def paths(line: re.Pattern[str]) -> set[str]:
+            return {way + path for path in line.findall(output)} if way else set(line.findall(output))
+
+        inner = paths(_SUBMODULE) | paths(_REPOSITORY)
+        self.tracked |= paths(_TRACKED) - inner
+        self.untracked |= paths(_UNTRACKED)
+        self.unwatched |= paths(_UNWATCHED)
         for path in sorted(inner):
             self._enter(path)
 

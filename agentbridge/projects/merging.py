@@ -4,9 +4,10 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from agentbridge.projects import history, trees, versions
+from agentbridge.projects import history, obstacles, trees, versions
 from agentbridge.projects.history import Details
 from agentbridge.projects.packs import Send
+from agentbridge.projects.store import Store
 from agentbridge.projects.trees import Entry, Merged
 from agentbridge.projects.versions import Clock, Version
 from agentbridge.projects.worktree import Worktree
@@ -17,6 +18,26 @@ _POINTER_BYTES = 1024
 _POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w{64})\nsize (\d+)\n")
 
 Entries = dict[str, Entry | None]
+
+
+def untouched_base(worktree: Worktree, clock: Clock, send: Send, details: Details) -> str | None:
+    """The last common state, if all that the sender has changed since is as it was. Then there is nothing to merge."""
+    store, version = worktree.store, send["version"]
+    latest = versions.latest_common(clock, versions.completed(version["clock"], store.versions()), store.versions())
+    if len(latest) != 1 or send["files"] != version["tree"]:
+        return None
+    base = latest[0]["tree"]
+    changes = trees.diff(store, base, send["files"])
+    if _withheld(store, base, send, details) or not worktree.still_has(base, changes):
+        return None
+    return None if obstacles.occupied(worktree.folder, changes) else base
+
+
+def _withheld(store: Store, base: str, send: Send, details: Details) -> Entries:
+    """The changes to `base` after which it seems that the sender has changed none of what it withheld."""
+    withheld = set(details["withheld"])
+    changes = trees.diff(store, base, send["files"]) if withheld else {}
+    return {path: new for path, (old, new) in changes.items() if old and withheld & {path, *trees.way_to(path)}}
 
 
 class Merge:
@@ -40,7 +61,7 @@ class Merge:
         else:
             base = self._tree_of(self._common_commit())
             base = trees.edited(store, base, self._seen_before(trees.diff(store, self._ours, self._theirs)))
-        base = trees.edited(store, base, self._withheld(base))
+        base = trees.edited(store, base, _withheld(store, base, self._send, self._details))
         merged = trees.merge(store, base, self._ours, self._theirs)
         better = self._better_bases(base, shared, merged.conflicts) if merged.conflicts else {}
         return trees.merge(store, trees.edited(store, base, better), self._ours, self._theirs) if better else merged
@@ -88,12 +109,6 @@ class Merge:
                 entries |= self._submodule_files(f"{way}{path}/", commit)
             entries[way + path] = None
         return entries
-
-    def _withheld(self, base: str) -> Entries:
-        """What makes it seem that the sender has changed none of these."""
-        withheld = set(self._details["withheld"])
-        changes = trees.diff(self._store, base, self._theirs) if withheld else {}
-        return {path: new for path, (old, new) in changes.items() if old and withheld & {path, *trees.way_to(path)}}
 
     def _better_bases(self, base: str, shared: Version | None, conflicts: list[str]) -> Entries:
         """For conflicts that are none, because the two sides have more in common than the base knows."""

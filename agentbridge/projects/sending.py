@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentbridge.errors import BridgeError, InvalidInput, NotFound, NotRunning
 from agentbridge.projects import history, notes, sensitive, trees, versions, writing
-from agentbridge.projects.cleaning import outgoing_folder, tidy
+from agentbridge.projects.cleaning import tidy
 from agentbridge.projects.commands import StrPath
 from agentbridge.projects.copies import load_copy, new_id, own_clock, save_copy
 from agentbridge.projects.history import Details
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 _DIFF_BYTES = 2 << 20
 _MOST_NAMED = 200
+# Half of what the wire allows, where a character may count twice.
+_NAME_LENGTH = 127
+_SUMMARY_LENGTH = 1000
 
 
 def send_project(
@@ -60,17 +63,18 @@ def send_project(
         if files == store.empty:
             raise InvalidInput(f"{folder} has no files to send: it is empty, or all are ignored or secret.")
         send, details = _describe(worktree, recipient, tree, files, set(included))
-        outgoing = outgoing_folder(home) / new_id()
+        outgoing = home.outgoing_packs / new_id()
         earlier_clock = copy["clock"]
         try:
             outgoing.mkdir(parents=True)
-            summary, _ = _write_diff(worktree, recipient, send, details, outgoing / DIFF_NAME)
+            summary, changed = _write_diff(worktree, recipient, send, details, outgoing / DIFF_NAME)
             commits = _write_pack(worktree, recipient, send, details, outgoing / PACK_NAME)
             paths = [outgoing / DIFF_NAME, outgoing / PACK_NAME]
             sync(paths, [outgoing, outgoing.parent])
             copy["clock"], copy["tree"] = send["version"]["clock"], tree
             save_copy(home, copy)
-            started = client.send_files(to, paths)
+            project = _for_notice(send["name"], summary, changed)
+            started = client.send_files(to, paths, message=message, project=project, queue=queue)
         except NotRunning:
             # The broker may have taken the transfer before it went.
             raise
@@ -115,7 +119,7 @@ def _describe(
     masked = Disk(worktree.folder).files_among(listing.unwatched)
     details: Details = {
         "commits": [],
-        "ancestors": [],
+        "ancestors": "",
         "added": [],
         "withheld": sorted({*unsent, *listing.hollow, *masked}),
     }
@@ -127,7 +131,7 @@ def _describe(
     send: Send = {
         "format": FORMAT,
         "project": store.project,
-        "name": worktree.folder.name,
+        "name": worktree.folder.name or "project",
         "version": version,
         "files": files,
         "branch": repository.branch if repository and not repository.prefix else None,
@@ -139,7 +143,7 @@ def _describe(
     return send, details
 
 
-def _history(worktree: Worktree, bases: list[Version]) -> tuple[list[str], list[str]]:
+def _history(worktree: Worktree, bases: list[Version]) -> tuple[list[str], str]:
     """A long one takes time to list, so that is done once for each commit."""
     assert worktree.repository
     for held in worktree.store.catalog["sends"].values():
@@ -166,7 +170,7 @@ def _left_out(worktree: Worktree, included: set[str]) -> list[str]:
 def _write_diff(
     worktree: Worktree, recipient: Recipient, send: Send, details: Details, path: Path
 ) -> tuple[str, list[str]]:
-    """Gives the summary and the changed paths, for the notice."""
+    """Gives the summary and the changed paths."""
     store, files = worktree.store, send["files"]
     earlier = next(
         (version["tree"] for version in recipient.had if versions.contains(send["version"]["clock"], version)), None
@@ -197,13 +201,24 @@ def _write_diff(
     if len(patch) == _DIFF_BYTES:
         patch = patch[: patch.rfind(b"\n") + 1] + b"\nThe diff is cut off here. Apply the project to see the rest.\n"
     path.write_bytes(f"{summary}\n\n".encode() + patch)
-    return summary, [one_line(each) for each in list(changes)[:_MOST_NAMED]]
+    return summary, list(changes)
+
+
+def _for_notice(name: str, summary: str, changed: list[str]) -> dict[str, Any]:
+    def shortened(text: str, length: int) -> str:
+        return text if len(text) <= length else f"{text[: length - 3]}..."
+
+    return {
+        "name": shortened(one_line(name), _NAME_LENGTH),
+        "summary": shortened(summary, _SUMMARY_LENGTH),
+        "changed": [shortened(one_line(path), _NAME_LENGTH) for path in changed[:_MOST_NAMED]],
+    }
 
 
 def _write_pack(worktree: Worktree, recipient: Recipient, send: Send, details: Details, path: Path) -> list[str]:
     """Gives the commits that the send consists of, which are then in the store too."""
     store = worktree.store
-    commits = history.commits_of(store, send, details)
+    commits = history.commits_of(send, details, store.wrap)
     packed, needs, known = recipient.plan(commits)
     with open(path, "wb") as file:
         file.write(first_line({**send, "needs": needs, "commits": packed}))

@@ -93,7 +93,7 @@ class Store:
         self.git = self.alone.using(GIT_OBJECT_DIRECTORY=self._objects)
         # For trees.diff, which a run asks the same thing several times.
         self.diffs: dict[tuple[str, str], Any] = {}
-        self.empty = self.write("tree", b"")
+        self.empty = self._id_of("tree", b"")
 
     def borrow(self, objects: Path) -> None:
         """Read those objects too, for this run."""
@@ -106,12 +106,11 @@ class Store:
 
     def write(self, kind: str, content: bytes) -> str:
         """What `git hash-object -w` does, without a process for each of these few small objects."""
-        whole = b"%s %d\0%s" % (kind.encode(), len(content), content)
-        id = hashlib.new(self.algorithm, whole).hexdigest()
+        id = self._id_of(kind, content)
         path = self._objects / id[:2] / id[2:]
-        if not path.exists():
+        if id not in self.commits and not path.exists():
             path.parent.mkdir(exist_ok=True)
-            path.write_bytes(zlib.compress(whole, 1))
+            path.write_bytes(zlib.compress(_framed(kind, content), 1))
         return id
 
     def wrap(self, tree: str, parent: str | None = None) -> str:
@@ -120,11 +119,10 @@ class Store:
 
     def wrapper(self, tree: str) -> str:
         """The id that `wrap` gives."""
-        content = _commit(tree, None)
-        return hashlib.new(self.algorithm, b"commit %d\0%s" % (len(content), content)).hexdigest()
+        return self._id_of("commit", _commit(tree, None))
 
     def has(self, tree: str | None) -> bool:
-        return tree is not None and self.wrapper(tree) in self.commits
+        return tree is not None and (tree == self.empty or self.wrapper(tree) in self.commits)
 
     def start_packing(self, commits: Iterable[str], known: Iterable[str], into: Path | IO[bytes]) -> Running:
         """Pack `commits` with their files, less those of `known`: to a folder of packs, or thin to a file."""
@@ -156,7 +154,7 @@ class Store:
         return self.packs / f"pack-{name}.pack"
 
     def keep_trees(self, *trees: str, near: Iterable[str | None] = ()) -> None:
-        self.keep([self.wrap(tree) for tree in trees], [self.wrapper(tree) for tree in near if tree])
+        self.keep([self.wrap(tree) for tree in trees if not self.has(tree)], map(self.wrapper, filter(None, near)))
 
     def add_base(self, version: Version) -> None:
         self.catalog["bases"][name_of(version)] = version
@@ -182,9 +180,16 @@ class Store:
         (self.scratch / "catalog").write_bytes(json.dumps(self.catalog).encode())
         patiently(os.replace, self.scratch / "catalog", self.folder / "catalog.json")
 
+    def _id_of(self, kind: str, content: bytes) -> str:
+        return hashlib.new(self.algorithm, _framed(kind, content)).hexdigest()
+
 
 def algorithm_of(object_id: str | None) -> str:
     return "sha256" if len(object_id or "") == 64 else "sha1"
+
+
+def _framed(kind: str, content: bytes) -> bytes:
+    return b"%s %d\0%s" % (kind.encode(), len(content), content)
 
 
 def _commit(tree: str, parent: str | None) -> bytes:

@@ -83,7 +83,7 @@ def _unpack_one(store: Store, transfer: str) -> None:
 def _check(store: Store, description: Description) -> list[str]:
     """Git has checked each object and its links. What is left is that they are the ones described, and not too many."""
     details = history.read_details(store, description["details"])
-    commits = history.commits_of(store, description, details)
+    commits = history.commits_of(description, details, store.wrapper)
     head = description["version"]["head"] if history.has_history(description) else None
     new = [commit for commit in commits if commit not in store.commits]
     facts = store.alone.text(

@@ -14,6 +14,7 @@ from agentbridge.projects.repository import Repository
 from agentbridge.projects.store import Store
 from agentbridge.system.files import make_private_folder
 from agentbridge.system.git import GitFailed
+from agentbridge.system.sharing import patiently
 
 _SETTINGS = (
     "core.splitIndex=false",
@@ -31,6 +32,7 @@ _SETTINGS = (
 )
 # From this many files on, git streams them into one pack instead of making a file for each.
 _MANY = 200
+_ARGUMENT_CHARACTERS = 4000
 
 
 class Worktree:
@@ -43,7 +45,7 @@ class Worktree:
         self.repository = repository
         self.folder = Path(copy["folder"])
         # Untracked files that the latest snapshot left out.
-        self.secrets: list[str] = []
+        self.secrets: set[str] = set()
         self._plain_git = git
         self._index = copies_folder(store.home) / f"{copy['key']}.index"
         make_private_folder(self._index.parent)
@@ -69,6 +71,14 @@ class Worktree:
         self.copy["withheld"] = sorted(Disk(self.folder).files_among(unseen))
         return tree
 
+    def still_has(self, tree: str, paths: Collection[str]) -> bool:
+        """True if those files are sure to be as in `tree`. In a large folder this is much quicker than a snapshot."""
+        sure = self._index.exists() and self.copy["seed"] == self._seed_now() and not self.copy["masked"]
+        emptied = set(os.listdir(self.folder)) <= {".git"}
+        if not sure or emptied or not 0 < sum(map(len, paths)) < _ARGUMENT_CHARACTERS:
+            return False
+        return not self._git.output("--literal-pathspecs", "diff-index", "--name-only", tree, "--", *paths)
+
     def snapshot_with(self, paths: Collection[str]) -> str:
         """The last snapshot plus files that it does not see. They stay out of the index that is kept."""
         self.set_aside()
@@ -84,7 +94,12 @@ class Worktree:
 
     def switch(self, before: str, after: str) -> None:
         """Write the files that differ. Git refuses, before it writes any, if one has changed since the snapshot."""
-        self._git.output("read-tree", "-m", "-u", before, after)
+        try:
+            self._git.output("read-tree", "-m", "-u", before, after)
+        except GitFailed:
+            # So that the next run looks at every file.
+            self._index.unlink(missing_ok=True)
+            raise
 
     def lend_index(self, to: Path) -> None:
         _copy_index(self._current, to)
@@ -108,30 +123,28 @@ class Worktree:
 
     def _snapshot(self) -> str:
         self._seed()
-        indexing = self._git.start("ls-files", "-z", "-v")
+        indexing = self._git.start("ls-files", "-z")
         comparing = self._git.start("diff-files", "-z", "--name-only", "--ignore-submodules")
         try:
             listing = self.listing = Listing(self._plain_git, self.store, self.folder, self.repository)
         finally:
-            lines, stale = indexing.fields(), set(comparing.fields())
-        indexed = {line[2:] for line in lines}
-        rewatched = {line[2:] for line in lines if line[0] not in "HM"} - listing.unwatched
+            indexed, stale = set(indexing.fields()), set(comparing.fields())
         self._leave_out_home()
-        disk = Disk(self.folder)
-        due = (stale | rewatched | (listing.tracked | listing.untracked) - indexed) & (
-            listing.tracked | listing.untracked
-        )
+        # Git watches a file outside a sparse checkout again once it is there, and has no need to write that down.
+        flagged = self._git.start("ls-files", "-z", "-v").fields() if self.copy["masked"] else []
+        rewatched = {line[2:] for line in flagged if line[0] not in "HM"} - listing.unwatched
+        wanted, disk = listing.tracked | listing.untracked, Disk(self.folder)
+        due = (stale | rewatched | wanted - indexed) & wanted
         present = set(disk.files_among(due))
-        self.secrets = sorted(
-            path
-            for path in listing.untracked
-            if sensitive.has_secret_name(path)
-            or (path in present and disk.kind(path) == stat.S_IFREG and sensitive.holds_private_key(self.folder / path))
-        )
-        listing.untracked.difference_update(self.secrets)
-        dropped = (indexed - listing.tracked - listing.untracked) | ((due - present) & indexed) | rewatched
+        sniffed = (path for path in present & listing.untracked if disk.kind(path) == stat.S_IFREG)
+        self.secrets = {path for path in sniffed if sensitive.holds_private_key(self.folder / path)}
+        self.secrets.update(filter(sensitive.has_secret_name, listing.untracked))
+        listing.untracked -= self.secrets
+        dropped = (indexed - wanted) | ((due - present | self.secrets) & indexed) | rewatched
         trees.set_entries(self._git, dict.fromkeys(dropped), len(self.store.empty))
-        self._add(present.difference(self.secrets))
+        self._add(present - self.secrets)
+        self.copy["withheld"] += dropped
+        self.copy["masked"] = bool(listing.unwatched)
         return self._git.text("write-tree")
 
     def _leave_out_home(self) -> None:
@@ -150,12 +163,8 @@ class Worktree:
 
     def _seed(self) -> None:
         """Start from the user's index whenever that has changed. It knows modes and files that the disk does not."""
-        repository = self.repository
-        if not repository or repository.prefix or not repository.index.exists():
-            return
-        facts = repository.index.stat()
-        seed = [facts.st_ino, facts.st_size, facts.st_mtime_ns]
-        if seed == self.copy["seed"] and self._index.exists():
+        repository, seed = self.repository, self._seed_now()
+        if not repository or not seed or (seed == self.copy["seed"] and self._index.exists()):
             return
         # Until it is whole, this must not pass for the index that is kept.
         self._use(self.store.scratch / "seeded")
@@ -170,9 +179,15 @@ class Worktree:
         if (repository.objects.parent / "lfs").exists():
             entries |= dict.fromkeys(self._git.start("ls-files", "-z", ":(attr:filter=lfs)").fields())
         trees.set_entries(self._git, entries, len(self.store.empty))
-        os.replace(self._current, self._index)
+        patiently(os.replace, self._current, self._index)
         self._use(self._index)
-        self.copy["seed"] = seed
+        self.copy["seed"], self.copy["masked"] = seed, True
+
+    def _seed_now(self) -> list[int] | None:
+        if not self.repository or self.repository.prefix or not self.repository.index.exists():
+            return None
+        facts = self.repository.index.stat()
+        return [facts.st_ino, facts.st_size, facts.st_mtime_ns]
 
 
 def _copy_index(source: Path, target: Path) -> None:

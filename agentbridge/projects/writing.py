@@ -95,8 +95,9 @@ def _sync(worktree: Worktree, changes: trees.Changes) -> None:
     """Were these lost in a power cut but the record kept, the next send would take the changes back."""
     disk, folder = Disk(worktree.folder), worktree.folder
     files = [f"{folder}/{path}" for path, change in changes.items() if change.new and disk.kind(path) == stat.S_IFREG]
-    ways = {path.rpartition("/")[0] + "/" for path in changes}
-    folders = {"", *(way for each in ways for way in trees.way_to(each))}
+    folders = {path.rpartition("/")[0] for path in changes}
+    if made_or_gone := {path.rpartition("/")[0] for path, change in changes.items() if not all(change)}:
+        folders.update([""], *map(trees.way_to, made_or_gone))
     sync(files, [folder / way for way in folders if disk.is_folder(way)])
 
 

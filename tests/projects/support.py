@@ -6,8 +6,6 @@ import subprocess
 from pathlib import Path
 from unittest import mock
 
-from agentbridge.projects.applying import apply_project
-from agentbridge.projects.sending import send_project
 from agentbridge.projects.store import remove
 from tests.cli.shared import PairedCase
 from tests.support.means import require
@@ -108,14 +106,14 @@ class ProjectCase(PairedCase):
     def send(self, source, target, **options):
         """The result, once it has arrived."""
         client = self.client(source.pc)
-        sent = send_project(client, f"{target.pc.name}/console", source.path, **options)
+        sent = client.send_project(f"{target.pc.name}/console", source.path, **options)
         if "status" in sent:
             sent |= client.transfer(sent["id"], wait=PATIENCE_SECONDS)
             self.assertEqual(sent["status"], "completed")
         return sent
 
     def apply(self, sent, target, **options):
-        return apply_project(self.client(target.pc), sent["id"], target.path, **options)
+        return self.client(target.pc).apply_project(sent["id"], target.path, **options)
 
     def carry(self, source, target, **options):
         applied = self.apply(self.send(source, target, **options), target)

@@ -42,7 +42,7 @@ class Pack:
         return self.add("commit", f"tree {tree}\nauthor {nobody}\ncommitter {nobody}\n\n".encode())
 
     def file(self, tree, **changes):
-        details = json.dumps({"commits": [], "ancestors": [], "added": [], "withheld": []}).encode()
+        details = json.dumps({"commits": [], "ancestors": "", "added": [], "withheld": []}).encode()
         details = self.wrap(self.tree(("100644", "details.json", details)))
         description = {
             "format": 1,

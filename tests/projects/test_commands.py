@@ -11,6 +11,9 @@ class CommandTests(ProjectCase):
         here = self.repository().edit(1, "laptop").write({".env": "A=1", ".envrc": "use nix"})
         sent = self.laptop.json("send-project", "desk/console", "-m", "Run the tests", cwd=here.path)
         self.assertEqual((sent["status"], sent["leftOut"]), ("completed", [".env (may hold a secret)"]))
+        (notice,) = self.desk.json("inbox", "--wait", "30")["messages"]
+        for part in ("Run the tests", "2 files (1 edited, 1 new)", ".envrc", f"apply {sent['id']}"):
+            self.assertIn(part, notice["body"])
         shown = self.output_of(self.desk, "apply", sent["id"], self.there.path)
         self.assertRegex(shown, r"(?s)Changed 4 files.*Tools act on \.envrc.*Left out.*\.env ")
         shown = self.output_of(self.desk, "send-project", "laptop/console", self.there.edit(5, "desk").path)

@@ -5,12 +5,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-from agentbridge.errors import BridgeError
+from agentbridge.errors import BridgeError, NotConnected
 from agentbridge.home import Home
 from agentbridge.projects import cleaning
 from agentbridge.projects.store import remove
 from tests.projects.support import Folder, ProjectCase
-from tests.support.processes import BrokerProcess
+from tests.support.processes import PATIENCE_SECONDS, BrokerProcess, eventually
 
 BULK = 100_000
 
@@ -96,6 +96,23 @@ class DeltaTests(ProjectCase):
         self.carry(self.here.edit(0, "second"), self.there.edit(20, "desk"))
         self.assertRegex(self.there.read("poem.txt"), "(?s)second.*desk")
 
+    def test_sends_to_a_pc_that_is_away_queue_and_build_on_none_that_is_cancelled(self):
+        pc = BrokerProcess(self, "server").start()
+        pc.link_to(self.laptop)
+        away, client = Folder(self.folder / "server", pc), self.client(self.laptop)
+        self.addCleanup(client.call, "unlink", pc="server")
+        self.send(self.here, away)
+        pc.kill()
+        eventually(lambda: "server/console" not in [peer["name"] for peer in client.peers()])
+        self.assertRaises(NotConnected, client.send_project, "server/console", self.here.path, queue=False)
+        client.cancel(client.send_project("server/console", self.here.write({"oops": "secret"}).path)["id"])
+        queued = client.send_project("server/console", self.here.write({"oops": None}).edit(1, "second").path)
+        pc.start()
+        self.assertLess(client.transfer(queued["id"], wait=PATIENCE_SECONDS)["bytes"], 4000)
+        self.apply(queued, away)
+        self.assertEqual(away.files(), self.here.files())
+        eventually(lambda: not list(Home(self.laptop.home).outgoing_packs.iterdir()))
+
     def test_two_sessions_send_at_once(self):
         with ThreadPoolExecutor() as pool:
             sends = list(pool.map(self.send, [self.here.edit(1, "second")] * 2, [self.there] * 2))
@@ -104,8 +121,9 @@ class DeltaTests(ProjectCase):
 
     def test_three_pcs(self):
         pc = BrokerProcess(self, "server").start()
-        pc.link_to(self.desk)
-        pc.link_to(self.laptop)
+        for other in (self.desk, self.laptop):
+            pc.link_to(other)
+            self.addCleanup(other.call, "unlink", pc="server")
         third = Folder(self.folder / "server", pc)
         self.apply(self.first, self.there)
         self.carry(self.there.edit(10, "desk"), third)
@@ -117,11 +135,11 @@ class DeltaTests(ProjectCase):
     def test_old_versions_do_not_pile_up(self):
         self.enterContext(mock.patch.multiple(cleaning, _RECENT_SENDS=1, _SLACK_BYTES=0))
         self.enterContext(mock.patch("agentbridge.projects.applying.UNDOABLE", 1))
-        for round in range(12):
+        for round in range(16):
             source, target = (self.there, self.here) if round % 2 else (self.here, self.there)
             sent = self.send(source.write({"bulk.bin": random.Random(round).randbytes(BULK)}), target)
             self.apply(sent, target)
         self.assert_alike()
         for pc in (self.desk, self.laptop):
-            self.assertLess(size_of(pc.home / "projects" / "stores"), 9 * BULK)
+            self.assertLess(size_of(pc.home / "projects" / "stores"), 11 * BULK)
         self.assertEqual(self.apply(sent, target, undo=True)["changed"], ["bulk.bin"])

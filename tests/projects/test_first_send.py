@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 from agentbridge.errors import BridgeError
 from tests.projects.support import POEM, Folder, ProjectCase
@@ -32,6 +33,14 @@ class NewFolderTests(ProjectCase):
         self.assert_alike()
         self.assertTrue(os.access(self.there.path / "run.sh", os.X_OK))
         self.assertEqual(self.there.view(), here.view())
+
+    def test_many_long_and_odd_names(self):
+        windows_lacks("such names")
+        names = [f".claude/{'𝄞' * 60}/{number}{'𝄞' * 60}" for number in range(250)]
+        odd = ["-rf", "a\nb", "*", ":(top)x", "tab\t", " ", os.fsdecode(b"\xff") if sys.platform == "linux" else "é"]
+        self.carry(self.repository().write(dict.fromkeys([*names, *odd], "1")), self.there)
+        self.carry(self.there.write(dict.fromkeys(odd, "2")), self.here)
+        self.assert_alike()
 
     def test_a_long_history_is_cut_where_the_log_does_not_show_it(self):
         here = self.repository()
@@ -72,6 +81,11 @@ class NewFolderTests(ProjectCase):
         self.assertEqual(
             self.there.read("poem.txt"), POEM.replace("line 1\n", "from desk\n").replace("line 20", "from laptop")
         )
+
+    def test_a_folder_that_was_emptied_gets_everything_again(self):
+        self.carry(self.here.write({"old": "1"}), self.there)
+        self.carry(self.here.write({"new": "2"}), self.there.write({"old": None}))
+        self.assert_alike()
 
     def test_a_repository_without_a_commit(self):
         self.here.git("init", "-qb", "trunk")

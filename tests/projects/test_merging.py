@@ -6,6 +6,7 @@ from agentbridge.errors import BridgeError, NotFound
 from agentbridge.projects.applying import apply_project
 from agentbridge.projects.store import remove
 from tests.projects.support import POEM, Folder, ProjectCase
+from tests.support.means import wine_lacks
 
 
 class CheckoutTests(ProjectCase):
@@ -23,6 +24,11 @@ class CheckoutTests(ProjectCase):
         self.assertEqual(self.there.read("poem.txt"), POEM.replace("line 0", "second").replace("line 20", "desk"))
         self.assertEqual((self.there.path / "src/main.c").stat().st_mtime, 5)
         self.assertEqual([self.there.read("main.o"), self.there.read("mine.txt")], ["built", "mine"])
+
+    def test_a_file_that_was_deleted_here_does_not_quietly_come_back(self):
+        self.carry(self.here.edit(1, "second"), self.there)
+        sent = self.send(self.here.edit(1, "third"), self.there)
+        self.assertEqual(self.apply(sent, self.there.write({"poem.txt": None}))["conflicts"], ["poem.txt"])
 
     def test_a_rename_takes_the_other_sides_edit_along(self):
         self.here.git("mv", "poem.txt", "ode.txt")
@@ -179,6 +185,7 @@ class OwnCloneTests(ProjectCase):
         self.assert_alike()
 
     def test_a_fresh_clone_in_the_same_place_is_not_taken_to_have_reverted_everything(self):
+        wine_lacks("creation times")
         self.repository()
         self.carry(self.here.edit(1, "uncommitted"), self.clone())
         remove(self.there.path)
