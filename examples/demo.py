@@ -1,4 +1,4 @@
-"""Two brokers on this PC pair, trade a message and move a folder. Everything happens in a scratch folder."""
+"""Two brokers on this PC pair, then trade a project, a message and a folder. It all happens in a scratch folder."""
 
 import filecmp
 import importlib.util
@@ -9,6 +9,17 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+
+PROGRAM = '''"""Count words."""
+
+
+def count(text):
+    """
+    >>> count("one  two")
+    2
+    """
+    return len(text.split(" "))
+'''
 
 
 class PC:
@@ -37,6 +48,53 @@ def pair(desk: PC, laptop: PC) -> None:
     narrate(f"On desk, `agent-bridge pair` gives the code {code}. It works once; laptop uses it.")
     laptop.show("link", f"127.0.0.1:{desk.ask('network')['port']}", code)
     laptop.show("verify", "desk")
+
+
+def git(folder: Path, *arguments: str) -> None:
+    identity = ["-c", "user.name=Demo", "-c", "user.email=demo@example.org", "-c", "commit.gpgSign=false"]
+    subprocess.run(["git", "--no-pager", *identity, *arguments], cwd=folder, check=True)
+
+
+def run_tests(pc: PC, folder: Path) -> bool:
+    print(f"{pc.name}$ python -m doctest words.py", flush=True)
+    done = subprocess.run([sys.executable, "-B", "-m", "doctest", "words.py"], cwd=folder, capture_output=True)
+    print("A test fails." if done.returncode else "The tests pass.", flush=True)
+    return not done.returncode
+
+
+def apply_what_came(pc: PC, *folder: str) -> None:
+    (notice,) = pc.ask("inbox", "--peek", "--wait", "10")["messages"]
+    pc.show("inbox")
+    pc.show("apply", notice["notice"]["transferId"], *folder)
+
+
+def trade_project(desk: PC, laptop: PC, scratch: Path) -> None:
+    narrate("laptop has a project with uncommitted work, a failing test and a .env file. It sends that to desk.")
+    original, copy = scratch / "words", scratch / "words-on-desk"
+    original.mkdir()
+    git(original, "init", "--quiet")
+    (original / "README").write_text("Counts words.\n")
+    git(original, "add", "README")
+    git(original, "commit", "--quiet", "--no-verify", "--message", "Begin")
+    (original / "words.py").write_text(PROGRAM)
+    (original / ".env").write_text("TOKEN=secret\n")
+    laptop.show("send-project", "desk/console", str(original), "-m", "Run the tests and fix what fails")
+    laptop.ask("inbox", "--wait", "10")
+
+    narrate("desk applies it to a new folder, and fixes the fault.")
+    apply_what_came(desk, str(copy))
+    run_tests(desk, copy)
+    (copy / "words.py").write_text(PROGRAM.replace('split(" ")', "split()"))
+    run_tests(desk, copy)
+    desk.show("send-project", "laptop/console", str(copy), "-m", "Any run of spaces now parts two words")
+    desk.ask("inbox", "--wait", "10")
+
+    narrate("Meanwhile laptop has edited the same file. The fix is merged in.")
+    (original / "words.py").write_text(PROGRAM.replace("Count words", "Count the words in a text"))
+    apply_what_came(laptop)
+    if not run_tests(laptop, original) or "in a text" not in (original / "words.py").read_text():
+        sys.exit("The merge went wrong.")
+    narrate("laptop has both the fix and its own edit.")
 
 
 def trade_messages(desk: PC, laptop: PC) -> None:
@@ -72,6 +130,7 @@ def main() -> None:
             cleanup.callback(pc.ask, "stop")
             pc.show("start")
         pair(desk, laptop)
+        trade_project(desk, laptop, scratch)
         trade_messages(desk, laptop)
         send_folder(desk, laptop)
     print(

@@ -21,9 +21,10 @@ def code_blocks(page):
 
 
 class ExampleTests(SynchronousTestCase):
-    def test_the_demo_moves_twisted_byte_for_byte(self):
+    def test_the_demo_brings_a_fix_home_and_moves_twisted_byte_for_byte(self):
         done = subprocess.run([sys.executable, PROJECT / "examples" / "demo.py"], capture_output=True, text=True)
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        self.assertRegex(done.stdout, r"(?s)A test fails.*The tests pass.*both the fix and its own edit")
         self.assertRegex(done.stdout, r"All [\d,]{3,} files match, byte for byte")
 
     def test_the_sample_configuration_loads(self):
