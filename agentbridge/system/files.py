@@ -4,7 +4,9 @@ import contextlib
 import csv
 import ctypes
 import functools
+import math
 import os
+import re
 import stat
 import subprocess
 import sys
@@ -23,6 +25,8 @@ _NO_LINK: int = getattr(os, "O_NOFOLLOW", 0)
 
 # From this many files on, one flush of the file system is quicker than a flush for each.
 _MANY = 32
+# But it waits for all that any program has written, so only while that is little.
+_LITTLE_KIB = 64 * 1024
 
 
 def make_private_folder(path: Path) -> None:
@@ -106,8 +110,12 @@ def replace_file(path: Path, content: bytes, mode: int = 0o600, *, even_if_held:
 def sync(files: Collection[StrPath], folders: Collection[StrPath]) -> None:
     """Put the content of `files` and the entries of `folders`, all on one file system, on stable storage."""
     if sys.platform == "linux" and files and len(files) + len(folders) >= _MANY:
-        _flush_path(next(iter(files)), os.O_RDONLY, _sync_file_system)
-        return
+        if _unwritten_kib() < _LITTLE_KIB:
+            _flush_path(next(iter(files)), os.O_RDONLY, _sync_file_system)
+            return
+        # Set off together, they reach the disk in one go, and each flush below finds its work done.
+        for path in files:
+            _flush_path(path, os.O_RDONLY, lambda descriptor: drop_from_cache(descriptor, 0, 0))
     for path in files:
         _flush_path(path, os.O_RDWR)
     # Windows cannot open a folder, and NTFS journals their entries by itself.
@@ -139,6 +147,14 @@ def _empty_drive_cache(descriptor: int) -> None:
         import fcntl
 
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+def _unwritten_kib() -> float:
+    try:
+        memory = Path("/proc/meminfo").read_bytes()
+    except OSError:
+        return math.inf
+    return sum(map(int, re.findall(rb"^(?:Dirty|Writeback): +([0-9]+)", memory, re.MULTILINE)))
 
 
 def _sync_file_system(descriptor: int) -> None:

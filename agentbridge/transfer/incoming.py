@@ -4,7 +4,7 @@ import math
 from collections.abc import Awaitable, Callable
 
 import attrs
-from twisted.internet.defer import Deferred, DeferredLock
+from twisted.internet.defer import Deferred, DeferredLock, succeed
 from twisted.internet.interfaces import IPushProducer
 from twisted.python.failure import Failure
 from zope.interface import implementer
@@ -27,7 +27,7 @@ from agentbridge.transfer.states import DECIDED, INCOMING, Event, State
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Fetch
 from agentbridge.wire.manifest import Bounds, Manifest
-from agentbridge.wire.pieces import Piece
+from agentbridge.wire.pieces import Expand, Piece
 from agentbridge.wire.records import STREAM
 
 
@@ -58,6 +58,7 @@ class Incoming(Machine):
     _inflow: _Inflow | None = attrs.field(init=False, default=None)
     # Held while its files are being looked over or let go of.
     _disk: DeferredLock = attrs.field(init=False, factory=DeferredLock)
+    _behind_offer: list[Deferred[None]] | None = attrs.field(init=False, default=None)
     # For a fetch: when to ask again. Never, while the last request is open.
     _ask_at: float = attrs.field(init=False, default=-math.inf)
 
@@ -97,23 +98,30 @@ class Incoming(Machine):
         if self._state in DECIDED:
             await self._require_completed()
             return None
-        if self._disk.locked:
+        if self._disk.locked or self._behind_offer is not None:
             raise Refusal(refusals.IN_PROGRESS)
+        behind: list[Deferred[None]] = []
+        self._behind_offer = behind
         try:
             async with self._disk:
                 resume = await self._open(link, proposal, dialect)
         except Exception as error:
             raise await self._stumble(error) from None
+        finally:
+            self._behind_offer = None
+            for waiting in behind:
+                waiting.callback(None)
         await self.require_open()
         assert resume is not None
         return resume
 
-    def write(self, link: Link, pieces: list[Piece]) -> Deferred[None]:
+    def write(self, link: Link, pieces: list[Piece], expand: Expand | None = None) -> Deferred[None]:
         """Not a coroutine, which would keep the pieces in memory until they are acknowledged."""
-        try:
-            return self._flowing(link).write(pieces).addErrback(self._refuse)
-        except Refusal:
-            return self._refuse(Failure())
+
+        def pass_on(_: None) -> Deferred[None]:
+            return self._flowing(link).write(pieces, expand)
+
+        return self._after_opening().addCallback(pass_on).addErrback(self._refuse)
 
     async def reject(self, link: Link, fault: Fault) -> None:
         """End it, for data that arrived damaged."""
@@ -121,6 +129,7 @@ class Incoming(Machine):
         raise await self._stumble(fault)
 
     async def finish(self, link: Link) -> None:
+        await self._after_opening()
         if self._state not in DECIDED:
             # Requests are served in order, so this waits for the files that came before it.
             if self._flowing(link).busy:
@@ -212,6 +221,13 @@ class Incoming(Machine):
             self._space.require(manifest.bytes + len(manifest.paths) * ENTRY_BYTES)
         elif manifests.read(self._store.files.folder(record.id)).manifest != manifest:
             raise Refusal(refusals.MANIFEST_CHANGED)
+
+    def _after_opening(self) -> Deferred[None]:
+        """What follows an offer without waiting for its answer is taken up in order once that is known."""
+        if self._behind_offer is None:
+            return succeed(None)
+        self._behind_offer.append(Deferred())
+        return self._behind_offer[-1]
 
     def _flowing(self, link: Link) -> Consumer:
         if self._record.reach == "nothing" or self._state in DECIDED:

@@ -93,8 +93,12 @@ class Machine:
 
     async def begin(self) -> None:
         """For a transfer that has just been asked for."""
+        saving = Deferred.fromCoroutine(self._save())
+        # The other PC hears nothing until a later save, so the first steps need not wait for this one.
+        if self._record.direction == "send":
+            self.nudge()
         try:
-            await self._save()
+            await saving
         except OSError as error:
             await self.fail(error)
             raise as_fault(error) from None
@@ -153,7 +157,9 @@ class Machine:
         is_overdue = self._record.active_at < time and self._state not in DECIDED and not self._is_next_in_line()
         self._overdue_ticks = self._overdue_ticks + 1 if is_overdue else 0
         if self._overdue_ticks > _GRACE_TICKS:
-            doubt = "The files may have arrived." if self._record.reach == "whole" else "Start it again."
+            doubt = (
+                "The files may have arrived." if self._record.reach in ("whole", "dispatched") else "Start it again."
+            )
             self.fail(Fault(refusals.EXPIRED, f"It expired while waiting for {self._waiting_for()}. {doubt}"))
 
     async def close(self) -> None:

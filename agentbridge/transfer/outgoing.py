@@ -1,9 +1,10 @@
 """The owner of a transfer that this PC sends. `states.py` has its table."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 
 import attrs
-from twisted.internet.defer import CancelledError, Deferred, DeferredList
+from twisted.internet.defer import CancelledError, Deferred, DeferredList, TimeoutError
 from twisted.internet.interfaces import IDelayedCall
 from twisted.python.failure import Failure
 
@@ -14,10 +15,11 @@ from agentbridge.transfer import cleaning, manifests
 from agentbridge.transfer.dialects import legacy
 from agentbridge.transfer.dialects.channel import RemoteRefusal
 from agentbridge.transfer.dialects.dialect import Dialect, Proposal, is_modern
-from agentbridge.transfer.dialects.outlet import Outlet
+from agentbridge.transfer.dialects.outlet import FINISH, Outlet, Parcel
 from agentbridge.transfer.engine.inventory import Inventory
 from agentbridge.transfer.engine.producer import Producer
 from agentbridge.transfer.engine.reader import Reader
+from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.faults import is_passing, require_within_limit
 from agentbridge.transfer.machine import Machine
 from agentbridge.transfer.record import Contents, Transfer, same_peer
@@ -26,6 +28,7 @@ from agentbridge.transfer.sources.scan import scan
 from agentbridge.transfer.states import DECIDED, OUTGOING, Event, State
 from agentbridge.wire import refusals
 from agentbridge.wire.files import NoFields
+from agentbridge.wire.pieces import Piece
 from agentbridge.wire.records import STREAM
 
 
@@ -50,18 +53,18 @@ class Outgoing(Machine):
             attempt.addBoth(self._conclude, link)
 
     async def cancel(self) -> bool:
-        """Once all has left, the receiver may have finished. Then only it can say."""
-        if self._record.reach != "whole" or self._state in DECIDED:
-            return await super().cancel()
-        link = self._link
-        if link is None or not link.speaks(STREAM) or not self._channel.has_room(link):
-            return False
-        try:
-            answer = await self._channel.request(link, self._record.id, "cancel", NoFields())
-        except Refusal:
-            return False
-        await self._learn(answer.data.status)
-        return self._state is State.CANCELLED
+        """Once all has left, the receiver may have finished, so it is asked first."""
+        if self._record.reach in ("whole", "dispatched") and self._state not in DECIDED:
+            link = self._link
+            if link and link.speaks(STREAM) and self._channel.has_room(link):
+                with contextlib.suppress(Refusal, TimeoutError):
+                    asking = self._channel.request(link, self._record.id, "cancel", NoFields())
+                    answer = await asking.addTimeout(limits.RESULT_SECONDS, self._runtime.clock)
+                    await self._learn(answer.data.status)
+            has_arrived = self._record.files == self._record.contents.files or self._record.reach == "dispatched"
+            if has_arrived and self._state not in DECIDED:
+                return False
+        return await super().cancel()
 
     # Waiting.
 
@@ -71,7 +74,7 @@ class Outgoing(Machine):
     def _lacks_recipient(self, link: Link) -> bool:
         """Other brokers take files only for a peer that is online, and go on only with one of the same kind."""
         record = self._record
-        if is_modern(link) or record.reach == "whole":
+        if is_modern(link) or record.reach in ("whole", "dispatched"):
             return False
         if not self._directory.is_online(link.pc.id, record.other.name):
             return True
@@ -97,29 +100,52 @@ class Outgoing(Machine):
     # One attempt.
 
     async def _send(self, link: Link) -> None:
+        is_first = self._record.reach == "nothing"
         inventory = await self._list(link)
         self._fire(Event.LISTED)
-        record, manifest = self._record, inventory.manifest
-        sender = self._current_self()
+        record, manifest, sender = self._record, inventory.manifest, self._current_self()
         cover = attrs.evolve(record.cover, message=None) if "note" in record.owed else record.cover
         proposal = Proposal(sender, record.other.name, manifest, cover)
         dialect = next((each for capability, each in self._dialects.items() if link.speaks(capability)), None)
-        with self._roster.pinned(link, sender):
-            if dialect is None:
-                await self._send_as_one_record(link, proposal, inventory)
-                return
-            resume = await dialect.offer(link, record.id, proposal)
-        if resume is None:
+        if dialect is None:
+            await self._send_as_one_record(link, proposal, inventory)
             return
-        if not resume.fits(manifest):
-            raise Refusal("invalid resume offsets")
-        safe_bytes, safe_files = resume.totals(manifest)
-        self._fire(Event.ACCEPTED, reach="accepted", bytes=safe_bytes, files=safe_files)
-        outlet = Outlet(self._channel, link, record.id, dialect.encode, dialect.window(link), self._gain)
-        reader = Reader(inventory, resume, dialect.tally)
-        await Producer(reader, self._runtime, before_read=self._require_allowed).pour(outlet)
-        self._fire(Event.ALL_SENT, reach="whole")
-        await self._channel.request(link, record.id, "finish", NoFields())
+        pouring: Deferred[None] | None = None
+
+        def pour_at_once() -> None:
+            """The receiver of a first offer has nothing yet, so there is no need to wait for it to say so."""
+            nonlocal pouring
+            if is_first:
+                pouring = self._pour(link, dialect, inventory, Resume.nothing(manifest))
+
+        try:
+            with self._roster.pinned(link, sender):
+                resume = await dialect.offer(link, record.id, proposal, pour_at_once)
+        except BaseException as error:
+            if pouring:
+                pouring.addErrback(lambda _: None).cancel()
+                if isinstance(error, RemoteRefusal):
+                    self._change(reach="offered")
+            raise
+        if pouring:
+            self._fire(Event.ACCEPTED, reach="whole" if self._record.reach == "whole" else "accepted")
+            await pouring
+        elif resume is not None:
+            if not resume.fits(manifest):
+                raise Refusal("invalid resume offsets")
+            safe_bytes, safe_files = resume.totals(manifest)
+            self._fire(Event.ACCEPTED, reach="accepted", bytes=safe_bytes, files=safe_files)
+            await self._pour(link, dialect, inventory, resume)
+
+    def _pour(self, link: Link, dialect: Dialect, inventory: Inventory, resume: Resume) -> Deferred[None]:
+        reader, window = Reader(inventory, resume, dialect.tally), dialect.window(link)
+
+        def prepare(pieces: list[Piece]) -> list[Parcel]:
+            self._require_allowed()
+            return [*(dialect.encode(link, pieces) if pieces else ()), *([FINISH] if reader.done else ())]
+
+        outlet = Outlet(self._channel, link, self._record.id, window, self._gain, lambda: self._change(reach="whole"))
+        return Producer(reader, self._runtime, prepare).pour(outlet)
 
     async def _list(self, link: Link) -> Inventory:
         """Sources are listed as late as can be, so that what waited for days goes as it now stands."""
@@ -154,13 +180,13 @@ class Outgoing(Machine):
     async def _send_as_one_record(self, link: Link, proposal: Proposal, inventory: Inventory) -> None:
         files = await legacy.encode(link, self._record.id, proposal, inventory, self._runtime)
         was = self._record.reach
-        self._fire(Event.ACCEPTED)
-        self._fire(Event.ALL_SENT, reach="whole")
+        self._fire(Event.ACCEPTED, reach="dispatched")
         await self._save()
         try:
-            await legacy.send(link, files)
+            with self._roster.pinned(link, proposal.sender):
+                await legacy.send(link, files)
         except RemoteRefusal as refusal:
-            if not (was == "whole" and str(refusal) == refusals.ALREADY_RECEIVED):
+            if not (was == "dispatched" and str(refusal) == refusals.ALREADY_RECEIVED):
                 self._change(reach=was)
                 raise
 

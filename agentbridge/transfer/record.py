@@ -15,8 +15,9 @@ from agentbridge.wire.schema import Document, Text, Uuid, unstructure
 
 Direction = Literal["send", "receive"]
 # How far things may have gone at the receiver. From `offered` on, the manifest is stored and fixed. `whole` means
-# that it may have completed, and only its last answer been lost.
-Reach = Literal["nothing", "offered", "accepted", "whole"]
+# that it may have completed, and only its last answer been lost. So does `dispatched`, for the one record of the
+# oldest brokers, which cannot be called back.
+Reach = Literal["nothing", "offered", "accepted", "whole", "dispatched"]
 # Once it has ended: a notice for the peer here, word of a cancel or a failure for the other PC, and its note as an
 # ordinary message for a broker that takes none with files. Paying one twice does no harm.
 Debt = Literal["notice", "farewell", "note"]

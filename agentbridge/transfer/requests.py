@@ -19,7 +19,7 @@ from agentbridge.transfer.sources.selection import Selection
 from agentbridge.transfer.states import DECIDED
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Abort, Answer, Fetch, NoFields, Status
-from agentbridge.wire.pieces import Piece
+from agentbridge.wire.pieces import Expand, Piece
 from agentbridge.wire.records import Sender
 
 # Only an offer that is already on its way can follow such an end, so few need remembering.
@@ -61,9 +61,9 @@ class Requests:
         machine = admitted if isinstance(admitted, Incoming) else self._new_arrival(admitted)
         return await machine.open(call.link, proposal, dialect)
 
-    def write(self, call: Call, pieces: list[Piece]) -> Awaitable[None]:
+    def write(self, call: Call, pieces: list[Piece], expand: Expand | None = None) -> Awaitable[None]:
         machine = self._registry.find_live(call)
-        return machine.write(call.link, pieces) if isinstance(machine, Incoming) else self._refuse_data(call)
+        return machine.write(call.link, pieces, expand) if isinstance(machine, Incoming) else self._refuse_data(call)
 
     async def reject(self, call: Call, fault: Fault) -> None:
         await (await self._receiver(call)).reject(call.link, fault)

@@ -38,7 +38,7 @@ from agentbridge.transfer.sources.scan import scan
 from agentbridge.transfer.sources.selection import Selection
 from agentbridge.transfer.states import State
 from agentbridge.transfer.store import Store
-from agentbridge.wire.files import QUEUE, Cover
+from agentbridge.wire.files import EAGER, QUEUE, ZSTD, Cover
 from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import BULK, STREAM, Sender
 from agentbridge.wire.schema import Document, clip
@@ -87,7 +87,7 @@ class Transfers:
             new_arrival=self._new_arrival,
         )
         self.listings = Listings(home, network, mail.directory, mail.roster, self.channel, runtime)
-        network.switchboard.features.append(QUEUE)
+        network.switchboard.features += [QUEUE, ZSTD, EAGER]
         network.switchboard.on_up.append(lambda _: self._nudge())
         network.switchboard.on_down.append(lambda _: self._nudge())
         network.on_unlinked.append(lambda _: self._nudge())

@@ -95,10 +95,8 @@ def _to_format_2(old: Document) -> Document:
     named = Contents.asked_for(structure(old.get("requested") or selection.get("paths", []), list[str]))
     skipped = structure(old.get("skipped", []), list[str])
     totals = {"bytes": old.get("totalBytes", 0), "files": old.get("totalFiles", 0)}
-    if old.get("dispatched") or old["status"] == "completed":
-        reach = "whole"
-    else:
-        reach = "accepted" if old.get("accepted") else "offered" if old.get("listed") else "nothing"
+    steps = {"dispatched": "dispatched", "accepted": "accepted", "listed": "offered"}
+    reach = "whole" if old["status"] == "completed" else next((steps[key] for key in steps if old.get(key)), "nothing")
     return {
         **old,
         "activeAt": old["updatedAt"],

@@ -16,7 +16,6 @@ class State(Enum):
     LISTING = auto()
     OFFERING = auto()
     SENDING = auto()
-    FINISHING = auto()  # all has left, so the outcome is the receiver's to decide
 
     CHECKING = auto()  # a first offer, of which nobody here knows yet
     OPENING = auto()  # finding out what is already on disk
@@ -35,7 +34,6 @@ class Event(Enum):
     LISTED = auto()
     OFFERED = auto()
     ACCEPTED = auto()
-    ALL_SENT = auto()
     SILENCE = auto()
     DATA = auto()
     SETBACK = auto()  # one that passes, such as a lost link
@@ -58,8 +56,7 @@ OUTGOING: Table = {
     S.WAITING:    {E.TURN: S.LISTING, E.ARRIVED: S.COMPLETING, **_ENDINGS},
     S.LISTING:    {E.LISTED: S.OFFERING, E.ARRIVED: S.COMPLETING, **_SETBACKS},
     S.OFFERING:   {E.ACCEPTED: S.SENDING, E.ARRIVED: S.COMPLETING, **_SETBACKS},
-    S.SENDING:    {E.ALL_SENT: S.FINISHING, E.ARRIVED: S.COMPLETING, **_SETBACKS},
-    S.FINISHING:  {E.ARRIVED: S.COMPLETING, **_SETBACKS},
+    S.SENDING:    {E.ARRIVED: S.COMPLETING, **_SETBACKS},
     S.COMPLETING: {E.SAVED: S.COMPLETED},
     S.CANCELLED:  {E.ARRIVED: S.COMPLETING, E.FAULT_THERE: S.FAILED},
     S.FAILED:     {E.ARRIVED: S.COMPLETING},
@@ -76,6 +73,6 @@ INCOMING: Table = {
 }
 # fmt: on
 
-HOLDING_A_SLOT = frozenset({S.LISTING, S.OFFERING, S.SENDING, S.FINISHING, S.CHECKING, S.OPENING, S.RECEIVING})
-MOVING = frozenset({S.SENDING, S.FINISHING, S.RECEIVING, S.COMPLETING})
+HOLDING_A_SLOT = frozenset({S.LISTING, S.OFFERING, S.SENDING, S.CHECKING, S.OPENING, S.RECEIVING})
+MOVING = frozenset({S.SENDING, S.RECEIVING, S.COMPLETING})
 DECIDED = frozenset({S.COMPLETING, S.COMPLETED, S.CANCELLED, S.FAILED})

@@ -22,6 +22,10 @@ NOTE_CHARACTERS = 32_000
 
 # The feature that brings covers, times, files for a peer that has left, and leaving things out of a fetch.
 QUEUE = "queue"
+# Frames and pages of the manifest may be compressed.
+ZSTD = "zstd"
+# A frame may come in slices, and may follow a first offer that is not yet answered.
+EAGER = "eager"
 
 
 def decode_base64(text: str) -> bytes | None:
@@ -172,3 +176,11 @@ class ManifestPage:
 @attrs.frozen
 class Data:
     pieces: Annotated[int, Whole(1, FRAME_PIECES)]
+    compressed: bool | None = None
+    # How much of its attachment came ahead of it in slices.
+    after: int | None = None
+
+
+@attrs.frozen
+class Slice:
+    after: int

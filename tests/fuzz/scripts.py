@@ -2,13 +2,15 @@
 
 import base64
 import hashlib
+import json
 
 from blake3 import blake3
 
-from agentbridge.wire import pieces
+from agentbridge.wire import compression, features, files, pieces
 from agentbridge.wire.pieces import Piece
 from tests.support.stranger import new_id, peer
 
+FEATURES = features.as_capability([files.QUEUE, files.ZSTD, files.EAGER])
 CONTENT = b"file content"
 ENCODED = {"data": base64.b64encode(CONTENT).decode(), "sha256": hashlib.sha256(CONTENT).hexdigest()}
 
@@ -58,6 +60,22 @@ def bulk(node):
         file_request(id, "agentbridge-offer", **_parties(node), start=0, last=False, paths=["top"], sizes=[-1]),
         file_request(id, "agentbridge-offer", **_parties(node), **last_page),
         file_request(id, "agentbridge-data", packed, pieces=2),
+        file_request(id, "finish"),
+    ]
+
+
+def compressed(node):
+    id, content = new_id(), CONTENT * 50
+    seal = blake3(content).digest()
+    packed = b"".join(pieces.pack_compressed([Piece(0, 0, content, seal, seal)], 3))
+    cover = {"message": "note", "skipped": ["link"], "project": {"name": "app", "summary": "one", "changed": ["a"]}}
+    page = {**_parties(node), "start": 0, "last": True, "paths": ["a"], "sizes": [len(content)], "times": [1]}
+    return [
+        file_request(
+            id, "agentbridge-zstd-offer", compression.compress(json.dumps(page | {"cover": cover}).encode(), 3)
+        ),
+        file_request(id, "agentbridge-slice", packed[:60], after=0),
+        file_request(id, "agentbridge-data", packed[60:], pieces=1, compressed=True, after=60),
         file_request(id, "finish"),
     ]
 

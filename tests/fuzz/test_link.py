@@ -47,7 +47,7 @@ class LinkFuzz(BrokerCase):
         (self.shared / "a.txt").write_bytes(scripts.CONTENT)
         self.desk = await self.pc("desk", fetchRoots=[str(self.shared)])
         self.source = await self.desk.session("source", cwd=self.shared)
-        self.node = Stranger(self, capabilities=[*PLAIN, records.BULK])
+        self.node = Stranger(self, capabilities=[*PLAIN, records.BULK, scripts.FEATURES])
         self.wire = await self.node.dial(self.desk)
 
     async def hang_up(self):
@@ -117,7 +117,7 @@ class LinkFuzz(BrokerCase):
         await self.fuzz_requests(scripts.stream, scripts.stream, scripts.endings)
 
     async def test_bulk_files(self):
-        await self.fuzz_requests(scripts.bulk)
+        await self.fuzz_requests(scripts.bulk, scripts.compressed)
 
     async def test_bundles_and_fetches(self):
         await self.fuzz_requests(scripts.bundle, scripts.fetch)
@@ -128,6 +128,7 @@ class LinkFuzz(BrokerCase):
             scripts.bundle,
             scripts.stream,
             scripts.bulk,
+            scripts.compressed,
             scripts.endings,
             scripts.fetch,
         ):

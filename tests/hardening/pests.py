@@ -112,6 +112,28 @@ def bulk_frames(siege, scale):
     return _pour_into(siege, offer, map(frame, range(0, 7 * count, 7)), size)
 
 
+def compressed_zeros(siege, scale):
+    """Each frame is a few hundred bytes, and expands to as much as a frame may."""
+    id, count, data = new_id(), 3 * scale, bytes(limits.CHUNK_BYTES)
+
+    def frame(first):
+        batch = [Piece(0, at * len(data), data, bytes(32), None) for at in range(first, first + 8)]
+        packed = b"".join(pieces.pack_compressed(batch, 1))
+        return scripts.file_request(id, "agentbridge-data", packed, pieces=8, compressed=True)
+
+    size = 8 * count * len(data)
+    offer = scripts.file_request(
+        id, "agentbridge-offer", **_parties(siege), start=0, last=True, paths=["big"], sizes=[size]
+    )
+    return _pour_into(siege, offer, list(map(frame, range(0, 8 * count, 8))), size)
+
+
+def slices(siege, scale):
+    """Of frames that never end."""
+    part = bytes(limits.MIB)
+    return _pour(siege, (scripts.file_request(new_id(), "agentbridge-slice", part, after=0) for _ in range(20 * scale)))
+
+
 def cancels(siege, scale):
     return _pour(siege, (scripts.file_request(new_id(), "cancel") for _ in range(2000 * scale)))
 
@@ -167,5 +189,5 @@ def _hung_up_on(siege, times, outpouring, deaf=False):
 # `echoes_never_read` is not here, since it takes seconds at any scale.
 FLOODS = [
     *(endless_line, deep_json, tiny_arrays, snapshots, reconnects, echoes, sends, long_sends, receipts),
-    *(bundles, offers, manifest_pages, chunks, bulk_frames, cancels),
+    *(bundles, offers, manifest_pages, chunks, bulk_frames, compressed_zeros, slices, cancels),
 ]

@@ -12,6 +12,7 @@ import psutil
 
 from agentbridge import limits
 from agentbridge.wire import codes, records
+from tests.fuzz import scripts
 from tests.hardening.hose import Hose, line
 from tests.support.means import require, windows_lacks
 from tests.support.processes import BrokerProcess
@@ -19,7 +20,7 @@ from tests.support.stranger import Stranger
 
 # It counts all that is mapped for writing, such as 8 MiB of stack for each of 16 workers.
 CAP_BYTES = 512 * limits.MIB
-CAPABILITIES = [records.STREAM, records.STREAM_WINDOW, records.BULK]
+CAPABILITIES = [records.STREAM, records.STREAM_WINDOW, records.BULK, scripts.FEATURES]
 
 _CLONE_NEWNET = 0x40000000
 

@@ -146,6 +146,7 @@ class TransferCase(BrokerCase):
         lengths, write = [], Staging.write
 
         def counting(staging, pieces):
+            pieces = list(pieces)
             lengths.extend(len(piece.data) for piece in pieces)
             return write(staging, pieces)
 

@@ -5,7 +5,6 @@ import threading
 
 from agentbridge.transfer.statefiles import StateFiles
 from agentbridge.wire.records import STREAM
-from tests.support.proxy import DOWN, UP
 from tests.support.stranger import Stranger
 from tests.transfer.support import Gate, ProxiedCase, write_tree
 
@@ -93,14 +92,11 @@ class AgreementTests(ProxiedCase):
         ids = [await self.send("byte") for _ in range(12)]
         ids += [await self.send("byte", to="laptop/console", sender=self.desk) for _ in range(12)]
         for pc in self.desk, self.laptop:
-            await self.until(lambda pc=pc: pc.transfer_service.channel.open_requests == 4)
-        for direction in UP, DOWN:
-            self.proxy.resume()
-            self.proxy.stall(direction)
-            await self.pause()
+            # An offer, a frame and a finish for each slot.
+            await self.until(lambda pc=pc: pc.transfer_service.channel.open_requests == 3 * 4)
         self.proxy.resume()
         # Time stands still, so at least one offer each way was taken though all four slots were held.
-        await self.reaches(self.laptop, ids[0], "completed")
+        await self.until(self.laptop.bodies)
         for id in ids:
             await self.reaches(self.laptop, id, "completed", step=0.02)
 

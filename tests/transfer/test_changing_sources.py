@@ -19,7 +19,7 @@ class ChangingSourceTests(TransferCase):
         id = await self.halfway_through_big()
         facts = self.big.stat()
         with self.big.open("r+b") as file:
-            for place in MIB // 4, 2 * MIB:
+            for place in MIB // 8, 2 * MIB:
                 file.seek(place)
                 file.write(b"new")
         os.utime(self.big, ns=(facts.st_atime_ns, facts.st_mtime_ns))

@@ -1,37 +1,36 @@
 """The bulk dialect, between two of our brokers: a paged manifest, and many raw pieces to a frame."""
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from weakref import WeakKeyDictionary
 
 import attrs
+import orjson
+from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
 
 from agentbridge import limits
-from agentbridge.errors import Refusal
+from agentbridge.errors import ProtocolError, Refusal
 from agentbridge.network.link import Link
-from agentbridge.transfer.dialects.channel import Call, Channel, Reply
+from agentbridge.transfer.dialects.channel import Answered, Call, Channel, Reply
 from agentbridge.transfer.dialects.dialect import Proposal, Receiver, is_modern
-from agentbridge.transfer.dialects.outlet import Parcel, Release
+from agentbridge.transfer.dialects.outlet import Parcel
+from agentbridge.transfer.dialects.pacing import TimedWindow
 from agentbridge.transfer.engine.digests import Blake3Tally
 from agentbridge.transfer.engine.resume import Resume
-from agentbridge.wire import refusals
-from agentbridge.wire.files import PAGE_ENTRIES, Answer, Cover, Data, ManifestPage
+from agentbridge.transfer.faults import Fault
+from agentbridge.wire import compression, framing, refusals
+from agentbridge.wire.files import EAGER, PAGE_ENTRIES, ZSTD, Answer, Cover, Data, ManifestPage, NoFields, Slice
 from agentbridge.wire.manifest import BULK_BOUNDS, Manifest, weight
-from agentbridge.wire.pieces import Piece, pack, unpack
+from agentbridge.wire.pieces import Piece, outline, pack, pack_compressed, unpack, unpack_compressed
 from agentbridge.wire.records import BULK
+from agentbridge.wire.schema import structure, unstructure
 
 # No path has more bytes than its weight, so a page fits in a record, with a cover.
 _PAGE_WEIGHT = 640 * limits.KIB
 
-_SMALLEST_WINDOW = limits.MIB
-_FIRST_WINDOW = 2 * limits.MIB
-_LARGEST_WINDOW = 24 * limits.MIB
-_LARGEST_FRAME = limits.MIB
-# How much longer than its best an answer may take before the window shrinks. Mail waits that long too.
-_LEAST_QUEUEING_SECONDS = 0.005
-_MOST_QUEUEING_SECONDS = 0.08
-# What a file costs the receiver in memory, whatever its size.
-_FILE_BYTES = 256
+_PAGE_LEVEL = 3
+# For the slices of frames that are not yet whole, on one link.
+_SLICED_BYTES = 16 * limits.MIB
 
 
 @attrs.define
@@ -40,6 +39,14 @@ class _Draft:
 
     manifest: Manifest = attrs.Factory(Manifest)
     weight: int = 0
+    idle_ticks: int = 0
+
+
+@attrs.define
+class _Slices:
+    """The part of a frame's attachment that has come so far."""
+
+    data: bytearray = attrs.Factory(bytearray)
     idle_ticks: int = 0
 
 
@@ -52,36 +59,62 @@ class BulkDialect:
         self._receiver = receiver
         self._clock = clock
         self._drafts: dict[tuple[Link, str], _Draft] = {}
-        self._windows: WeakKeyDictionary[Link, _TimedWindow] = WeakKeyDictionary()
+        self._slices: dict[tuple[Link, str], _Slices] = {}
+        self._windows: WeakKeyDictionary[Link, TimedWindow] = WeakKeyDictionary()
         channel.serve("agentbridge-offer", ManifestPage, self._on_page, BULK)
         channel.serve("agentbridge-data", Data, self._on_data, BULK)
+        channel.serve("agentbridge-zstd-offer", NoFields, self._on_compressed_page, ZSTD)
+        channel.serve("agentbridge-slice", Slice, self._on_slice, EAGER)
 
-    async def offer(self, link: Link, id: str, proposal: Proposal) -> Resume | None:
+    async def offer(self, link: Link, id: str, proposal: Proposal, meanwhile: Callable[[], object]) -> Resume | None:
         sender, to, manifest, cover = proposal
         for start, end in _pages(manifest.paths):
             last = end == len(manifest.paths)
             page = ManifestPage(sender, to, start, last, manifest.paths[start:end], manifest.sizes[start:end])
             if is_modern(link):
                 page = attrs.evolve(page, times=manifest.times[start:end], cover=cover if last else None)
-            answer, published = await self._channel.request(link, id, "agentbridge-offer", page)
+            answering = self._send_page(link, id, page)
+            if last and link.speaks(EAGER):
+                meanwhile()
+            answer, published = await answering
         if answer.status == "completed":
             return None
         offsets = dict(zip(answer.entries or [], answer.offsets or [], strict=False))
         return Resume(bytes(published) or bytes(len(manifest.paths)), offsets)
 
-    def encode(self, pieces: list[Piece]) -> list[Parcel]:
+    def encode(self, link: Link, pieces: list[Piece]) -> list[Parcel]:
+        window = self._windows[link]
         size, files = sum([len(piece.data) for piece in pieces]), sum([bool(piece.seal) for piece in pieces])
-        return [Parcel("agentbridge-data", Data(len(pieces)), pack(pieces), size, files)]
+        level = window.level if link.speaks(ZSTD) else None
+        compressed = pack_compressed(pieces, level) if level else None
+        attachment, slices, after = compressed or pack(pieces), [], 0
+        if (step := window.slice_bytes) and link.speaks(EAGER):
+            whole = memoryview(b"".join(attachment))
+            after = (len(whole) - 1) // step * step
+            slices = [Parcel("agentbridge-slice", Slice(at), [whole[at : at + step]]) for at in range(0, after, step)]
+            attachment = [whole[after:]]
+        data = Data(len(pieces), bool(compressed) or None, after or None)
+        return [*slices, Parcel("agentbridge-data", data, attachment, size, files)]
 
-    def window(self, link: Link) -> "_TimedWindow":
+    def window(self, link: Link) -> TimedWindow:
         """One for the link, since its transfers queue in the same places."""
-        return self._windows.setdefault(link, _TimedWindow(self._clock))
+        return self._windows.setdefault(link, TimedWindow(self._clock))
 
     def tick(self) -> None:
-        for key, draft in list(self._drafts.items()):
-            draft.idle_ticks += 1
-            if key[0].ended or draft.idle_ticks > limits.IDLE_TRANSFER_SECONDS:
-                del self._drafts[key]
+        _drop_stale(self._drafts)
+        _drop_stale(self._slices)
+
+    def _send_page(self, link: Link, id: str, page: ManifestPage) -> Deferred[Answered]:
+        if not link.speaks(ZSTD):
+            return self._channel.request(link, id, "agentbridge-offer", page)
+        compressed = compression.compress(orjson.dumps(unstructure(page)), _PAGE_LEVEL)
+        return self._channel.request(link, id, "agentbridge-zstd-offer", NoFields(), [compressed])
+
+    def _on_compressed_page(self, call: Call, _: NoFields) -> Awaitable[Reply | None]:
+        text = compression.expand(call.attachment)
+        if text is None:
+            raise ProtocolError("a page of a manifest does not expand")
+        return self._on_page(call, structure(framing.parse(text), ManifestPage, "page"))
 
     async def _on_page(self, call: Call, page: ManifestPage) -> Reply | None:
         key = (call.link, call.id)
@@ -111,12 +144,56 @@ class BulkDialect:
         data = Answer(status="running", entries=list(resume.offsets), offsets=list(resume.offsets.values()))
         return Reply(data, [resume.published] if 1 in resume.published else [])
 
+    def _on_slice(self, call: Call, part: Slice) -> Awaitable[Reply | None]:
+        whole = self._join(call, part.after)
+        held = sum(len(each.data) for (link, _), each in self._slices.items() if link is call.link)
+        if whole is None or held + len(whole) > _SLICED_BYTES or len(self._slices) >= limits.UNANSWERED_RECORDS:
+            return _refuse(refusals.IN_PROGRESS)
+        self._slices[call.link, call.id] = _Slices(whole)
+        return self._timed(self._clock.seconds(), self._receiver.write(call, []))
+
     def _on_data(self, call: Call, data: Data) -> Awaitable[Reply | None]:
-        return self._timed(self._clock.seconds(), self._receiver.write(call, unpack(data.pieces, call.attachment)))
+        arrived, attachment = self._clock.seconds(), call.attachment
+        if data.after:
+            if (whole := self._join(call, data.after)) is None:
+                return _refuse(refusals.IN_PROGRESS)
+            attachment = memoryview(whole)
+        if not data.compressed:
+            return self._timed(arrived, self._receiver.write(call, unpack(data.pieces, attachment)))
+
+        def expand() -> list[Piece]:
+            if (pieces := unpack_compressed(data.pieces, attachment)) is None:
+                raise Fault(refusals.BAD_CHUNK, "The other PC sent a compressed frame that is damaged.")
+            return pieces
+
+        return self._timed(arrived, self._receiver.write(call, outline(data.pieces, attachment), expand))
+
+    def _join(self, call: Call, after: int) -> bytearray | None:
+        """The attachment behind the slices that came before it. None if those were dropped."""
+        earlier = self._slices.pop((call.link, call.id), _Slices()).data
+        if after + len(call.attachment) > limits.RECORD_BYTES:
+            raise ProtocolError("a frame in slices is too long")
+        if not after:
+            return bytearray(call.attachment)
+        if after != len(earlier):
+            return None
+        earlier += call.attachment
+        return earlier
 
     async def _timed(self, arrived: float, safe: Awaitable[None]) -> Reply:
         await safe
-        return Reply(Answer(held_ms=round((self._clock.seconds() - arrived) * 1000)))
+        return Reply(Answer(held_ms=round((self._clock.seconds() - arrived) * 1000, 2)))
+
+
+def _drop_stale(unfinished: dict[tuple[Link, str], _Draft] | dict[tuple[Link, str], _Slices]) -> None:
+    for key in list(unfinished):
+        unfinished[key].idle_ticks += 1
+        if key[0].ended or unfinished[key].idle_ticks > limits.IDLE_TRANSFER_SECONDS:
+            del unfinished[key]
+
+
+async def _refuse(words: str) -> None:
+    raise Refusal(words)
 
 
 def _pages(paths: list[str]) -> Iterator[tuple[int, int]]:
@@ -127,40 +204,3 @@ def _pages(paths: list[str]) -> Iterator[tuple[int, int]]:
             count //= 2
         yield start, min(start + count, len(paths))
         start += count
-
-
-class _TimedWindow:
-    """Grows while answers come about as soon as they ever have, and shrinks once data is only queueing.
-
-    That fills a fast link and a long one, without putting seconds of data ahead of mail on a slow one.
-    """
-
-    def __init__(self, clock: IReactorTime) -> None:
-        self._clock = clock
-        self._size = _FIRST_WINDOW
-        self._open = 0
-        self._quickest = float("inf")
-
-    @property
-    def appetite(self) -> int:
-        return min(max(self._size // 4, limits.CHUNK_BYTES), _LARGEST_FRAME)
-
-    def admit(self, parcel: Parcel) -> Release | None:
-        if self._open >= self._size:
-            return None
-        cost, sent = parcel.bytes + parcel.files * _FILE_BYTES, self._clock.seconds()
-        self._open += cost
-
-        def release(answer: Answer | None) -> None:
-            self._open -= cost
-            if answer is None:
-                return
-            held = (answer.held_ms or 0) / 1000
-            travelled = max(0, self._clock.seconds() - sent - held)
-            self._quickest = min(self._quickest, travelled)
-            # A long link and a slow disk both need more on its way, and with either, mail is slower anyway.
-            allowed = min(_LEAST_QUEUEING_SECONDS + 3 * self._quickest + held / 2, _MOST_QUEUEING_SECONDS)
-            change = cost if travelled < self._quickest + allowed else -cost // 2
-            self._size = min(max(self._size + change, _SMALLEST_WINDOW), _LARGEST_WINDOW)
-
-        return release

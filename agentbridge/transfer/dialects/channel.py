@@ -68,6 +68,8 @@ class Channel:
         # Both by link, transfer id and rid.
         self._open: dict[tuple[Link, str, str], _Open] = {}
         self._answering: set[tuple[Link, str, str]] = set()
+        # Links on which a response has come since the last beat.
+        self._answered: set[Link] = set()
         switchboard.handlers["file-stream"] = self._on_record
         switchboard.on_down.append(self._on_down)
 
@@ -105,8 +107,10 @@ class Channel:
         """One timer serves every request, in both directions."""
         for link, id, rid in list(self._answering):
             _send(link, {"kind": "heartbeat", "id": id, "rid": rid})
+        answered, self._answered = self._answered, set()
         for key, request in list(self._open.items()):
-            request.silent_beats += 1
+            # On a slow link, a request may only be waiting its turn behind those that are being answered.
+            request.silent_beats = 0 if key[0] in answered else request.silent_beats + 1
             if request.silent_beats > _PATIENT_BEATS and key in self._open:
                 del self._open[key]
                 request.answer.errback(NoAnswer(refusals.TIMED_OUT))
@@ -130,6 +134,7 @@ class Channel:
         if request := self._open.get(key):
             data = None if response.error else structure(response.data, request.kind, "payload.data")
             del self._open[key]
+            self._answered.add(link)
             if response.error:
                 request.answer.errback(RemoteRefusal(response.error))
             else:

@@ -1,6 +1,6 @@
 """What the streaming dialects have in common, as the sender and the receiver see them."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
 from agentbridge.network.link import Link
@@ -11,7 +11,7 @@ from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.faults import Fault
 from agentbridge.wire.files import QUEUE, Cover
 from agentbridge.wire.manifest import Bounds, Manifest
-from agentbridge.wire.pieces import Piece
+from agentbridge.wire.pieces import Expand, Piece
 from agentbridge.wire.records import BULK, Sender
 
 
@@ -31,10 +31,14 @@ class Dialect(Protocol):
     @property
     def bounds(self) -> Bounds: ...
 
-    async def offer(self, link: Link, id: str, proposal: Proposal) -> Resume | None:
-        """What the receiver has already, or None if the transfer is complete there."""
+    async def offer(self, link: Link, id: str, proposal: Proposal, meanwhile: Callable[[], object]) -> Resume | None:
+        """What the receiver has already, or None if the transfer is complete there.
 
-    def encode(self, pieces: list[Piece]) -> list[Parcel]: ...
+        `meanwhile` is called if data may follow before that is known.
+        """
+
+    def encode(self, link: Link, pieces: list[Piece]) -> list[Parcel]:
+        """Blocks."""
 
     def window(self, link: Link) -> Window: ...
 
@@ -47,7 +51,7 @@ class Receiver(Protocol):
 
     async def offer(self, call: Call, proposal: Proposal, dialect: Dialect) -> Resume | None: ...
 
-    def write(self, call: Call, pieces: list[Piece]) -> Awaitable[None]: ...
+    def write(self, call: Call, pieces: list[Piece], expand: Expand | None = None) -> Awaitable[None]: ...
 
     async def reject(self, call: Call, fault: Fault) -> None:
         """End a transfer whose data arrived damaged."""

@@ -11,9 +11,8 @@ from zope.interface import implementer
 
 from agentbridge.network.link import Link
 from agentbridge.transfer.dialects.channel import Answered, Channel
-from agentbridge.wire.files import Answer
+from agentbridge.wire.files import Answer, NoFields
 from agentbridge.wire.framing import Bytes
-from agentbridge.wire.pieces import Piece
 
 # Called with a request's answer, or with None if it failed.
 Release = Callable[[Answer | None], None]
@@ -26,9 +25,13 @@ class Parcel(NamedTuple):
 
     op: str
     fields: object
-    attachment: Sequence[Bytes]
-    bytes: int
-    files: int
+    attachment: Sequence[Bytes] = ()
+    bytes: int = 0
+    files: int = 0
+
+
+# The last of every transfer.
+FINISH = Parcel("finish", NoFields())
 
 
 class Window(Protocol):
@@ -48,16 +51,16 @@ class Outlet:
         channel: Channel,
         link: Link,
         id: str,
-        encode: Callable[[list[Piece]], list[Parcel]],
         window: Window,
         on_progress: Callable[[int, int], object],
+        on_finish: Callable[[], object],
     ) -> None:
         self._channel = channel
         self._link = link
         self._id = id
-        self._encode = encode
         self._window = window
         self._on_progress = on_progress
+        self._on_finish = on_finish
         self._producer: IPushProducer | None = None
         self._waiting: deque[tuple[Parcel, Deferred[None]]] = deque()
 
@@ -76,8 +79,8 @@ class Outlet:
             self._waiting.clear()
 
     def write(self, data: Any) -> Deferred[None]:  # type: ignore[override]
-        """Takes a list of pieces."""
-        parcels: list[tuple[Parcel, Deferred[None]]] = [(parcel, Deferred()) for parcel in self._encode(data)]
+        """Takes a list of parcels."""
+        parcels: list[tuple[Parcel, Deferred[None]]] = [(parcel, Deferred()) for parcel in data]
         answered = gatherResults([done for _, done in parcels], consumeErrors=True)
         self._waiting += parcels
         self._pump()
@@ -85,7 +88,10 @@ class Outlet:
 
     def _pump(self) -> None:
         while self._waiting and self._link_has_room() and (release := self._window.admit(self._waiting[0][0])):
-            (op, fields, attachment, size, files), done = self._waiting.popleft()
+            parcel, done = self._waiting.popleft()
+            op, fields, attachment, size, files = parcel
+            if parcel is FINISH:
+                self._on_finish()
             request = self._channel.request(self._link, self._id, op, fields, attachment)
             request.addBoth(self._on_answer, release, size, files, done)
         if self._producer is not None:
@@ -104,6 +110,6 @@ class Outlet:
         if isinstance(answer, Failure):
             done.errback(answer)
         else:
-            if self._producer is not None:
+            if self._producer is not None and (size or files):
                 self._on_progress(size, files)
             done.callback(None)

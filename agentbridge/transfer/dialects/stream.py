@@ -1,7 +1,7 @@
 """file-stream-v1, as Node brokers speak it: a request for each base64 chunk and for each file's end."""
 
 import hashlib
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 import orjson
 import pybase64
@@ -11,7 +11,7 @@ from agentbridge.errors import Refusal
 from agentbridge.network.link import Link
 from agentbridge.transfer.dialects.channel import Call, Channel, Reply
 from agentbridge.transfer.dialects.dialect import Proposal, Receiver
-from agentbridge.transfer.dialects.outlet import Parcel, Release
+from agentbridge.transfer.dialects.outlet import FINISH, Parcel, Release
 from agentbridge.transfer.engine.digests import Sha256Tally
 from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.faults import Fault
@@ -34,7 +34,7 @@ class StreamDialect:
         channel.serve("chunk", Chunk, self._on_chunk)
         channel.serve("finish-file", FinishFile, self._on_finish_file)
 
-    async def offer(self, link: Link, id: str, proposal: Proposal) -> Resume | None:
+    async def offer(self, link: Link, id: str, proposal: Proposal, meanwhile: Callable[[], object]) -> Resume | None:
         manifest = proposal.manifest
         fits = len(manifest.paths) <= STREAM_BOUNDS.entries and manifest.components <= STREAM_BOUNDS.components
         entries = [
@@ -53,7 +53,7 @@ class StreamDialect:
         offsets = answer.offsets or []
         return Resume(bytes(len(offsets)), {entry: offset for entry, offset in enumerate(offsets) if offset})
 
-    def encode(self, pieces: list[Piece]) -> list[Parcel]:
+    def encode(self, link: Link, pieces: list[Piece]) -> list[Parcel]:
         parcels = []
         for entry, offset, data, mark, seal in pieces:
             if data:
@@ -102,12 +102,13 @@ class _CountedWindow:
     appetite = limits.MIB
 
     def __init__(self, most_requests: int) -> None:
-        self._requests_left = most_requests
+        self._most_requests = self._requests_left = most_requests
         self._chunks_left = limits.WINDOW_CHUNKS
 
     def admit(self, parcel: Parcel) -> Release | None:
         chunks = int(parcel.op == "chunk")
-        if not self._requests_left or self._chunks_left < chunks:
+        must_wait = parcel is FINISH and self._requests_left < self._most_requests
+        if must_wait or not self._requests_left or self._chunks_left < chunks:
             return None
         self._requests_left -= 1
         self._chunks_left -= chunks

@@ -5,7 +5,8 @@ finished files. Each stage takes all that has piled up behind it, so a slow sync
 next are being written.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from twisted.internet.defer import Deferred, fail, succeed
@@ -22,7 +23,7 @@ from agentbridge.transfer.engine.staging import Staging, Written
 from agentbridge.transfer.faults import Fault
 from agentbridge.wire import refusals
 from agentbridge.wire.manifest import FOLDER
-from agentbridge.wire.pieces import Piece
+from agentbridge.wire.pieces import Expand, Piece
 
 _WORTHWHILE_BYTES = 3 * limits.MIB
 _WORTHWHILE_PIECES = 32
@@ -32,6 +33,11 @@ class _Receipt(NamedTuple):
     done: Deferred[None]
     bytes: int
     files: int
+
+
+def _expanded(expand: Expand, wanted: list[bool]) -> Iterator[Piece]:
+    """Lazily, so that the worker does it, and for one frame at a time."""
+    yield from itertools.compress(expand(), wanted)
 
 
 @implementer(IConsumer)
@@ -55,7 +61,8 @@ class Consumer:
         # What has been accepted, which runs ahead of what is on disk.
         self._sealed = bytearray(resume.published)
         self._offsets = dict(resume.offsets)
-        self._unwritten: list[Piece] = []
+        self._unwritten: list[Iterable[Piece]] = []
+        self._unwritten_pieces = 0
         self._uncommitted: list[Written] = []
         self._awaiting_write: list[_Receipt] = []
         self._awaiting_commit: list[_Receipt] = []
@@ -84,21 +91,23 @@ class Consumer:
         if producer is not None:
             producer.resumeProducing()
 
-    def write(self, data: Any) -> Deferred[None]:  # type: ignore[override]
+    def write(self, data: Any, expand: Expand | None = None) -> Deferred[None]:  # type: ignore[override]
         """Takes a list of pieces. A plain `Refusal` leaves the transfer sound, and any other failure ends it."""
         if self._failure is not None:
             return fail(self._failure)
         try:
-            pieces = [piece for piece in data if self._accept(piece)]
+            wanted = [self._accept(piece) for piece in data]
         except Refusal:
             return fail()
+        pieces = list(itertools.compress(data, wanted))
         receipt = _Receipt(Deferred(), sum([len(each.data) for each in pieces]), sum([bool(x.seal) for x in pieces]))
-        self._unwritten += pieces
+        self._unwritten.append(_expanded(expand, wanted) if expand else pieces)
+        self._unwritten_pieces += len(pieces)
         self._awaiting_write.append(receipt)
         self._backlog += receipt.bytes
         if self._backlog > limits.UNWRITTEN_BYTES and self._producer is not None:
             self._producer.pauseProducing()
-        self._advance()
+        self._pump()
         return receipt.done
 
     def release_space(self) -> None:
@@ -135,7 +144,7 @@ class Consumer:
         first_time, self._sealed[entry] = not self._sealed[entry], 1
         return first_time
 
-    def _advance(self) -> None:
+    def _pump(self) -> None:
         if self._awaiting_commit and not self._committing:
             self._committing = True
             written, receipts = self._uncommitted, self._awaiting_commit
@@ -143,12 +152,12 @@ class Consumer:
             self._runtime.in_thread(self._staging.commit, written).addBoth(self._on_committed, receipts)
         # What is written during a commit must wait for the next, so there is time to gather a worthwhile amount.
         worthwhile = (
-            not self._committing or self._backlog >= _WORTHWHILE_BYTES or len(self._unwritten) >= _WORTHWHILE_PIECES
+            not self._committing or self._backlog >= _WORTHWHILE_BYTES or self._unwritten_pieces >= _WORTHWHILE_PIECES
         )
         if self._awaiting_write and not self._writing and worthwhile:
             self._writing = True
-            pieces, receipts = self._unwritten, self._awaiting_write
-            self._unwritten, self._awaiting_write = [], []
+            pieces, receipts = itertools.chain.from_iterable(self._unwritten), self._awaiting_write
+            self._unwritten, self._awaiting_write, self._unwritten_pieces = [], [], 0
             # The reservation is given up before the space is taken, so that the two are never both counted.
             promised = sum(receipt.bytes + receipt.files * ENTRY_BYTES for receipt in receipts)
             self._owed -= promised
@@ -157,7 +166,7 @@ class Consumer:
         while self._closing and not self.busy:
             self._closing.pop().callback(None)
 
-    def _write(self, pieces: list[Piece], promised: int) -> list[Written]:
+    def _write(self, pieces: Iterable[Piece], promised: int) -> list[Written]:
         self._space.require(promised, self)
         return self._staging.write(pieces)
 
@@ -171,7 +180,7 @@ class Consumer:
             self._stop(self._failure)
         else:
             self._uncommitted += outcome
-        self._advance()
+        self._pump()
         if self._backlog <= limits.UNWRITTEN_BYTES and self._producer is not None:
             self._producer.resumeProducing()
 
@@ -186,7 +195,7 @@ class Consumer:
             self._on_progress(sum(receipt.bytes for receipt in receipts), files)
             for receipt in receipts:
                 receipt.done.callback(None)
-        self._advance()
+        self._pump()
 
     def _stop(self, failure: Failure) -> None:
         self._failure = self._failure or failure

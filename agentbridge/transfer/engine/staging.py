@@ -15,6 +15,7 @@ import contextlib
 import itertools
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -102,9 +103,9 @@ class Staging:
                 published[entry] = 1
         return Resume(published, {entry: offset for entry, offset in offsets.items() if offset})
 
-    def write(self, pieces: list[Piece]) -> list[Written]:
+    def write(self, pieces: Iterable[Piece]) -> list[Written]:
         runs = itertools.groupby(pieces, lambda piece: piece.entry)
-        return [written for _, run in runs for written in self._write_run(list(run))]
+        return [written for entry, run in runs for written in self._write_run(entry, run)]
 
     def commit(self, written: list[Written]) -> None:
         seals = {each.entry: each.seal for each in written if each.seal}
@@ -128,23 +129,25 @@ class Staging:
         for entry in seals:
             remove_unless_held(self._part(entry))
 
-    def _write_run(self, run: list[Piece]) -> list[Written]:
+    def _write_run(self, entry: int, run: Iterable[Piece]) -> list[Written]:
         """Pieces that follow one another in one file."""
-        entry, start = run[0].entry, run[0].offset
-        descriptor = files.open_private(self._part(entry), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        part, written, length = self._part(entry), [], 0
+        descriptor = files.open_private(part, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         try:
             if entry in self._times and self._times.pop(entry) != os.fstat(descriptor).st_mtime_ns:
                 self._disturbed.add(entry)
-            length = sum([files.write_all(descriptor, piece.data) for piece in run])
+            for _, offset, data, mark, seal in run:
+                length += files.write_all(descriptor, data)
+                written.append(Written(entry, offset + len(data), mark, seal))
             if length >= limits.CHUNK_BYTES:
-                files.drop_from_cache(descriptor, start, length)
-            if not run[-1].seal:
+                files.drop_from_cache(descriptor, max(each.end for each in written) - length, length)
+            if not written[-1].seal:
                 self._times[entry] = os.fstat(descriptor).st_mtime_ns
         finally:
             os.close(descriptor)
-        if run[-1].seal and entry < len(self.manifest.times):
-            os.utime(self._part(entry), ns=(self.manifest.times[entry] * 1000,) * 2)
-        return [Written(entry, offset + len(data), mark, seal) for _, offset, data, mark, seal in run]
+        if written[-1].seal and entry < len(self.manifest.times):
+            os.utime(part, ns=(self.manifest.times[entry] * 1000,) * 2)
+        return written
 
     def _publish(self, folders: Folders, entry: int, seal: bytes, touched: set[str]) -> None:
         part, size = self._part(entry), self.manifest.sizes[entry]

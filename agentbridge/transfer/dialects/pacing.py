@@ -1,0 +1,101 @@
+"""How much the bulk dialect puts on a link at once, and how hard it compresses, from what the link has shown."""
+
+import math
+
+from twisted.internet.interfaces import IReactorTime
+
+from agentbridge import limits
+from agentbridge.transfer.dialects.outlet import Parcel, Release
+from agentbridge.wire.files import Answer
+
+_FIRST_WINDOW = 32 * limits.KIB
+_SMALLEST_WINDOW = 8 * limits.KIB
+_LARGEST_WINDOW = 24 * limits.MIB
+# However late answers come, the window keeps what the link carries in this long, up to a frame of the largest size.
+_KEPT_SECONDS = 0.1
+_LARGEST_FRAME = limits.MIB
+_SMALLEST_SLICE = 4 * limits.KIB
+# How much longer than its best an answer may take before the window shrinks. Mail waits that long too.
+_LEAST_QUEUEING_SECONDS = 0.005
+_MOST_QUEUEING_SECONDS = 0.08
+# What a file costs the receiver in memory, whatever its size.
+_FILE_BYTES = 256
+# A smaller frame that travels alone takes a time that says nothing of the link's rate.
+_TELLING_BYTES = 64 * limits.KIB
+# What the link has shown counts half as much after this many more bytes, or seconds of carrying them.
+_HALF_LIFE_BYTES = 4 * limits.MIB
+_HALF_LIFE_SECONDS = 1
+# Up to each rate in bytes a second, a zstd level that compresses several times faster than that. Above, none does.
+_LEVELS = ((2e6, 9), (30e6, 3), (150e6, 1))
+_FIRST_LEVEL = 3
+
+
+class TimedWindow:
+    """Grows while answers come about as soon as they ever have, and shrinks once data is only queueing.
+
+    That fills a fast link and a long one, without putting seconds of data ahead of mail on a slow one.
+    """
+
+    def __init__(self, clock: IReactorTime) -> None:
+        self._clock = clock
+        self._size = _FIRST_WINDOW
+        # What is unanswered: on the wire, and once it is expanded.
+        self._open = self._open_expanded = 0
+        self._quickest = math.inf
+        self._last_arrival = -math.inf
+        self._carried_bytes = self._carrying_seconds = 0.0
+
+    @property
+    def rate(self) -> float | None:
+        """Bytes a second, once there has been something to go by."""
+        return self._carried_bytes / max(self._carrying_seconds, 1e-9) if self._carried_bytes else None
+
+    @property
+    def level(self) -> int | None:
+        rate = self.rate
+        return _FIRST_LEVEL if rate is None else next((level for most, level in _LEVELS if rate <= most), None)
+
+    @property
+    def appetite(self) -> int:
+        return min(max(self._size // (1 if self.level else 4), limits.CHUNK_BYTES), _LARGEST_FRAME)
+
+    @property
+    def slice_bytes(self) -> int | None:
+        """On a slow link a whole chunk would keep mail waiting for seconds."""
+        return max(self._size // 4, _SMALLEST_SLICE) if self._size < _LARGEST_FRAME else None
+
+    def admit(self, parcel: Parcel) -> Release | None:
+        most_expanded = min(max(4 * self._size, 2 * _LARGEST_FRAME), _LARGEST_WINDOW)
+        if parcel.attachment and (self._open >= self._size or self._open_expanded >= most_expanded):
+            return None
+        size, expanded = sum(map(len, parcel.attachment)), parcel.bytes + parcel.files * _FILE_BYTES
+        sent = self._clock.seconds()
+        self._open += size
+        self._open_expanded += expanded
+
+        def release(answer: Answer | None) -> None:
+            self._open -= size
+            self._open_expanded -= expanded
+            if answer is not None and answer.held_ms is not None:
+                self._learn(size, sent, answer.held_ms / 1000)
+
+        return release
+
+    def _learn(self, size: int, sent: float, held: float) -> None:
+        arrival = max(sent, self._clock.seconds() - held)
+        travelled = arrival - sent
+        self._quickest = min(self._quickest, travelled)
+        unhindered = sent + self._quickest
+        if unhindered < self._last_arrival or size >= _TELLING_BYTES:
+            self._time(size, max(0, arrival - max(unhindered, self._last_arrival)))
+        self._last_arrival = max(self._last_arrival, arrival)
+        # A long link and a slow disk both need more on its way, and with either, mail is slower anyway.
+        allowed = min(_LEAST_QUEUEING_SECONDS + 3 * self._quickest + held / 2, _MOST_QUEUEING_SECONDS)
+        change = size if travelled < self._quickest + allowed else -size // 2
+        kept = int(min(max((self.rate or 0) * _KEPT_SECONDS, _SMALLEST_WINDOW), _LARGEST_FRAME))
+        self._size = min(max(self._size + change, kept), _LARGEST_WINDOW)
+
+    def _time(self, size: int, seconds: float) -> None:
+        weight = 0.5 ** (size / _HALF_LIFE_BYTES + seconds / _HALF_LIFE_SECONDS)
+        self._carried_bytes = weight * self._carried_bytes + size
+        self._carrying_seconds = weight * self._carrying_seconds + seconds
