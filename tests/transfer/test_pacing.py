@@ -44,6 +44,7 @@ class WindowTests(SynchronousTestCase):
         for megabits, round_trip, level in [
             (0.25, 0.1, 9),
             (1, 0.03, 9),
+            (10, 0.2, 9),
             (100, 0.03, 3),
             (1000, 0.001, 1),
             (4000, 0.0001, None),

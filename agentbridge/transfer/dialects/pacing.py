@@ -57,7 +57,7 @@ class TimedWindow:
 
     @property
     def appetite(self) -> int:
-        return min(max(self._size // (1 if self.level else 4), limits.CHUNK_BYTES), _LARGEST_FRAME)
+        return min(max(self._size // 4, limits.CHUNK_BYTES), _LARGEST_FRAME)
 
     @property
     def slice_bytes(self) -> int | None:
@@ -72,16 +72,17 @@ class TimedWindow:
         sent = self._clock.seconds()
         self._open += size
         self._open_expanded += expanded
+        open_then = self._open
 
         def release(answer: Answer | None) -> None:
             self._open -= size
             self._open_expanded -= expanded
             if answer is not None and answer.held_ms is not None:
-                self._learn(size, sent, answer.held_ms / 1000)
+                self._learn(size, open_then, sent, answer.held_ms / 1000)
 
         return release
 
-    def _learn(self, size: int, sent: float, held: float) -> None:
+    def _learn(self, size: int, open_then: int, sent: float, held: float) -> None:
         arrival = max(sent, self._clock.seconds() - held)
         travelled = arrival - sent
         self._quickest = min(self._quickest, travelled)
@@ -91,9 +92,14 @@ class TimedWindow:
         self._last_arrival = max(self._last_arrival, arrival)
         # A long link and a slow disk both need more on its way, and with either, mail is slower anyway.
         allowed = min(_LEAST_QUEUEING_SECONDS + 3 * self._quickest + held / 2, _MOST_QUEUEING_SECONDS)
-        change = size if travelled < self._quickest + allowed else -size // 2
+        # What would have made this answer just punctual. Going no further keeps late news from causing swings.
+        fitting = int(open_then * (self._quickest + allowed + held) / max(travelled + held, 1e-9))
+        if fitting > self._size:
+            self._size += size
+        elif fitting < open_then:
+            self._size = max(fitting, self._size - size // 2)
         kept = int(min(max((self.rate or 0) * _KEPT_SECONDS, _SMALLEST_WINDOW), _LARGEST_FRAME))
-        self._size = min(max(self._size + change, kept), _LARGEST_WINDOW)
+        self._size = min(max(self._size, kept), _LARGEST_WINDOW)
 
     def _time(self, size: int, seconds: float) -> None:
         weight = 0.5 ** (size / _HALF_LIFE_BYTES + seconds / _HALF_LIFE_SECONDS)
