@@ -121,9 +121,12 @@ class Broker:
         # Files go first, since deleting them takes no room.
         files = {} if mailbox else await self.transfer_service.clean(before, inbox, apply)
         cleaning = Cleaning(self.home.database, before, mailbox, apply=apply, in_broker=True)
-        while await self._database.run_alone(cleaning.step):
-            pass
-        return {"messages": cleaning.result, **files}
+        try:
+            while await self._database.run_alone(cleaning.step):
+                pass
+        except BridgeError as error:
+            return {"messages": cleaning.result(str(error)), **files}
+        return {"messages": cleaning.result(), **files}
 
     def _identify(self) -> Document:
         return {"pid": os.getpid(), "version": __version__, "home": str(self.home.path)}

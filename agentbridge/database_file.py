@@ -80,7 +80,7 @@ def explain(path: Path, error: Exception) -> str:
     elif code_of(error) == "SQLITE_ERROR":
         advice = f"This is a bug in agent-bridge, or SQLite {sqlite3.sqlite_version} lacks what it needs."
     else:
-        advice = "Check the disk's free space and the file's permissions. `agent-bridge clean` frees space."
+        advice = "Check the disk's free space and the file's permissions."
     return f"Cannot use {path}: {error}. {advice}"
 
 

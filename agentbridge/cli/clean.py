@@ -6,7 +6,7 @@ import time
 import click
 
 from agentbridge.cli import formats
-from agentbridge.cli.common import Invocation, standard
+from agentbridge.cli.common import Failure, Invocation, standard
 from agentbridge.client import Client, Document
 from agentbridge.errors import NotRunning
 
@@ -16,6 +16,7 @@ _NOUNS = {
     "inbox": "inbox folder",
     "projects": "stored project",
 }
+_SHRINKING = "To shrink the file, stop the broker and clean again, with a few times the rest of it free on the disk."
 
 
 @click.command()
@@ -43,15 +44,27 @@ def clean(cli: Invocation, older_than: float, inbox: bool, mailbox: str | None, 
         for kind, noun in nouns.items()
         if due[kind]["count"]
     ]
+    if unused := due["messages"].get("unusedBytes"):
+        items.append(f"  unused space in the database, {formats.size(unused)}")
     if not items:
-        cli.report({**due, "deleted": False}, f"No mail is {which}." if mailbox else f"Nothing {which} can go.")
+        _report(cli, due, False, f"No mail is {which}." if mailbox else f"Nothing {which} can go.")
         return
     cli.say(f"These are {which}:", *items)
     if dry_run or not (yes or cli.confirm("Delete them?")):
-        cli.report({**due, "deleted": False}, "Nothing was deleted.")
+        _report(cli, due, False, "Nothing was deleted.")
         return
     gone = _clean(cli, older_than, inbox, mailbox, apply=True)
-    cli.report({**gone, "deleted": True}, f"Deleted {formats.size(sum(gone[kind]['bytes'] for kind in nouns))}.")
+    left = gone["messages"].get("unusedBytes", 0)
+    size = sum(gone[kind]["bytes"] for kind in nouns) + max(0, (unused or 0) - left)
+    advice = [f"{formats.size(left)} stays inside the database, for new mail. {_SHRINKING}"] if left else []
+    _report(cli, gone, True, f"Deleted {formats.size(size)}.", *advice)
+
+
+def _report(cli: Invocation, amounts: Document, deleted: bool, *lines: str) -> None:
+    if error := amounts["messages"].get("error"):
+        cli.say(*lines if deleted else ())
+        raise Failure(f"Mail could not be cleaned. {error}", {**amounts, "deleted": deleted})
+    cli.report({**amounts, "deleted": deleted}, *lines)
 
 
 def _clean(cli: Invocation, days: float, inbox: bool, mailbox: str | None, *, apply: bool) -> Document:

@@ -126,6 +126,8 @@ class Lane:
 
     def _claimed(self, claim: Claim) -> None:
         self._claiming = False
+        if self._link.ended:
+            return
         self._cursor = claim.reached
         self._ready += claim.letters
         self._characters += sum(len(letter.body) for letter in claim.letters)

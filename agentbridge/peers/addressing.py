@@ -118,6 +118,8 @@ class Directory:
 
     def resolve_all(self, addresses: str, sender_name: str) -> list[Target]:
         """Addresses between commas. `*` and an agent kind, bare or after a PC, stand for those online there."""
+        if "," not in addresses:
+            return self._members(addresses.strip(), sender_name) or [self.resolve(addresses)]
         listed = [each for each in dict.fromkeys(map(str.strip, addresses.split(","))) if each] or [""]
         targets: dict[tuple[str, str], Target] = {}
         for address in listed[: _MOST_RECIPIENTS + 1]:

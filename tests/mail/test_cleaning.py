@@ -103,8 +103,14 @@ class CleaningTests(BrokerCase):
         self.path.unlink()
         write_format_1(self.path, [text(3000) for _ in range(300)], waiting=0)
         await self.desk.start()
-        await self.desk.clean(apply=True)
-        self.assertGreater((await sql(self.desk, "PRAGMA freelist_count"))[0][0], 200)
+        self.assertGreater((await self.desk.clean(apply=True))["messages"]["unusedBytes"], 900_000)
         await self.desk.stop()
         cleaning.without_broker(self.path, 0, None, apply=True)
         self.assertLess(self.path.stat().st_size, 300_000)
+
+    async def test_a_database_that_cannot_be_used_does_not_keep_files_from_going(self):
+        await self.desk.stop()
+        self.path.write_bytes(b"something else" * 100)
+        self.assertIn("is damaged", cleaning.without_broker(self.path, 0, None, apply=True)["error"])
+        result = await (await self.desk.start()).clean(inbox=True, apply=True)
+        self.assertEqual(("is damaged" in result["messages"]["error"], result["inbox"]["count"]), (True, 0))

@@ -44,17 +44,21 @@ class Cleaning:
         self._apply = apply
         self._in_broker = in_broker
         self._steps: Iterator[None] | None = None
-        self._reached = self._count = self._bytes = 0
+        self._reached = self._count = self._bytes = self._unused = 0
         # How much less than a whole step is tried, after the disk had no room for one.
         self._divisor = 1
 
-    @property
-    def result(self) -> dict[str, int]:
-        return {"count": self._count, "bytes": self._bytes}
-
     def step(self, db: Connection) -> bool:
         self._steps = self._steps or (self._clean(db) if self._apply else self._measure(db))
-        return next(self._steps, False) is None
+        if next(self._steps, False) is None:
+            return True
+        self._unused = pragma(db, "freelist_count") * pragma(db, "page_size")
+        return False
+
+    def result(self, error: str | None = None) -> dict[str, int | str]:
+        """`unusedBytes` are inside the file, for new mail. An `error` comes as a result, since files may still go."""
+        unused = {"unusedBytes": self._unused} if self._unused > _QUICK_REWRITE_BYTES else {}
+        return {"count": self._count, "bytes": self._bytes, **unused, **({"error": error} if error else {})}
 
     def _measure(self, db: Connection) -> Iterator[None]:
         query = f"SELECT count(*), total(size) FROM {self._chosen}"
@@ -125,20 +129,23 @@ class Cleaning:
         live = (pragma(db, "page_count") - pragma(db, "freelist_count")) * pragma(db, "page_size")
         is_quick = live <= _QUICK_REWRITE_BYTES
         is_needed = not pragma(db, "auto_vacuum") and not self._in_broker
-        # It takes a temporary copy and a log of the same size, and must leave the disk no fuller than it can bear.
-        if (is_quick or is_needed) and shutil.disk_usage(self._path.parent).free > 3 * live:
+        # It writes a log of that size, and a temporary copy unless memory holds that.
+        room = (1.25 if is_quick else 2.5) * live
+        if (is_quick or is_needed) and shutil.disk_usage(self._path.parent).free > room:
             try:
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                db.execute(f"PRAGMA temp_store = {'MEMORY' if is_quick else 'DEFAULT'}")
                 db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
             except sqlite3.Error as error:
                 if database_file.code_of(error) != "SQLITE_FULL":
                     raise
 
 
-def without_broker(path: Path, before: float, mailbox: str | None, *, apply: bool) -> dict[str, int]:
+def without_broker(path: Path, before: float, mailbox: str | None, *, apply: bool) -> dict[str, int | str]:
     """The caller holds the home's lock."""
     cleaning = Cleaning(path, before, mailbox, apply=apply, in_broker=False)
     if not path.exists():
-        return cleaning.result
+        return cleaning.result()
     try:
         # Even reading needs a little room, for the log's index.
         database_file.release_reserve(path, _ROOM_TO_READ)
@@ -146,8 +153,10 @@ def without_broker(path: Path, before: float, mailbox: str | None, *, apply: boo
             while cleaning.step(db):
                 pass
     except sqlite3.Error as error:
-        raise BridgeError(database_file.explain(path, error)) from None
-    return cleaning.result
+        return cleaning.result(database_file.explain(path, error))
+    except BridgeError as error:
+        return cleaning.result(str(error))
+    return cleaning.result()
 
 
 def _last_seq(db: Connection) -> int:
