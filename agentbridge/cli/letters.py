@@ -35,6 +35,9 @@ def _transfer_news(client: Client, message: Document) -> str | None:
         lines = [f"The transfer {peer} {state}{reached}."]
     if inbox and (status == "completed" or transfer["files"]):
         lines.append(f"Folder: {inbox}")
+    if inbox and status == "completed" and (project := transfer.get("project")):
+        lines.append(one_line(f"Project {project['name']}: {project['summary']}"))
+        lines.append(f"Apply it with `agent-bridge apply {id}`, or read changes.diff in that folder.")
     if transfer.get("error"):
         lines.append(one_line(transfer["error"]))
     return "\n".join(lines) + "".join(message["body"].partition("\n\n")[1:])
