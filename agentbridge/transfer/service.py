@@ -106,6 +106,9 @@ class Transfers:
         self._timers = [every(_TICK_SECONDS, self._tick), every(limits.HEARTBEAT_SECONDS, self.channel.beat)]
         self._nudge()
 
+    def lose_home(self) -> None:
+        self._store.is_lost = True
+
     async def close(self) -> None:
         while self._timers:
             self._timers.pop().stop()

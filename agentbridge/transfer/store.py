@@ -1,5 +1,7 @@
 """The state files, for the reactor: saves in order, and the transfers that are settled."""
 
+import errno
+
 import attrs
 from twisted.internet.defer import Deferred
 
@@ -19,6 +21,8 @@ class Store:
     def __init__(self, home: Home, runtime: Runtime) -> None:
         self.files = StateFiles(home)
         self.problems: list[str] = []
+        # The home was deleted or restored, so a save would bring back what is no longer ours to write.
+        self.is_lost = False
         # These go by id in lower case, since some disks do not tell the cases apart.
         # Files that are damaged, newer or a Node broker's. They are never overwritten.
         self.foreign: set[str] = set()
@@ -71,6 +75,8 @@ class Store:
 
     async def _save(self, transfer: Transfer) -> None:
         async with self._turns.take(transfer.id):
+            if self.is_lost:
+                raise OSError(errno.ESTALE, "The home was deleted or replaced")
             await self._runtime.in_thread(self.files.write, transfer)
 
     async def _list_as_settled(self, id: str) -> None:
