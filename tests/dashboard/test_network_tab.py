@@ -34,6 +34,7 @@ class NetworkTabTests(BrowserTestCase):
 
         press(invite, "Create code")
         expect(invite).to_contain_text(re.compile(r"expires in \d+:\d\d"))
+        revoked = invite.locator(".short-code code").text_content()
         desk.call("revoke")
         expect(invite).to_contain_text("no longer works")
         press(invite, "Create code")
@@ -55,9 +56,13 @@ class NetworkTabTests(BrowserTestCase):
         desk.call("unlink", pc="spare")
 
         there.get_by_label("Address", exact=True).fill(address)
+        there.get_by_label("Code", exact=True).fill(revoked)
+        there.keyboard.press("Enter")
+        expect(there.get_by_role("alert")).to_be_visible()
+        expect(invite.get_by_role("group").filter(has_text="turned down")).to_contain_text("A PC at 127.0.0.1")
         there.get_by_label("Code", exact=True).fill(code[:-1])
         press(there, "Connect")
-        expect(there.get_by_role("alert")).to_contain_text("code")
+        expect(there.get_by_role("alert")).to_contain_text("typo")
         there.get_by_label("Code", exact=True).press("End")
         there.keyboard.type(f"{code[-1]}\n")
         expect(card(there, "Connect with a code")).to_contain_text("Paired with desk")

@@ -1,5 +1,6 @@
 import contextlib
 import socket
+import subprocess
 import threading
 import time
 
@@ -48,30 +49,57 @@ class TransfersTabTests(BrowserTestCase):
         (folder / "notes.txt").write_text("hello")
         (folder / MARKUP).write_text("no portable name")
         local = desk.client("codex-api", agent="codex")
-        thinned = local.send_files("laptop/claude-app", [folder], skip_unsafe=True)
+        thinned = local.send_files("laptop/claude-app", [folder], skip_unsafe=True, message=f"See {MARKUP}")
         self.assertEqual(local.transfer(thinned["id"], wait=30)["status"], "completed")
-        refused = local.send_files("laptop/claude-app", [folder / MARKUP])
+        refused = local.fetch_files("laptop/claude-app", ["absent.csv"])
         self.assertEqual(local.transfer(refused["id"], wait=30)["status"], "failed")
         with (folder / "large.bin").open("wb") as large:
             large.truncate(2**30)
         running = sender.send_files("desk/console", [folder / "large.bin"])
 
         finished = card(page, "Finished")
-        expect(finished.get_by_role("listitem").filter(has_text="Failed")).to_contain_text(MARKUP)
-        finished.get_by_text("Skipped entries").click()
-        expect(finished.get_by_role("group")).to_contain_text(MARKUP)
+        failed, sent = (finished.locator(".rows > li").filter(has_text=word) for word in ("Failed", "Completed"))
+        expect(failed.get_by_role("heading")).to_have_text("absent.csv")
+        expect(failed).not_to_contain_text(str(desk.home / "inbox"))
+        expect(sent.get_by_role("heading")).to_have_text(folder.name)
+        expect(sent).to_contain_text("from codex-api to laptop/claude-app")
+        expect(sent.get_by_role("blockquote")).to_have_text(f"See {MARKUP}")
+        left_out = sent.get_by_role("group").filter(has_text="Left out")
+        left_out.get_by_text("Left out").click()
+        expect(left_out.get_by_role("listitem")).to_contain_text(MARKUP)
         self.assertEqual(page.locator("main img").count(), 0)
 
         active = card(page, "In progress")
-        expect(active).to_contain_text("From laptop/claude-app")
-        expect(active).to_contain_text(str(desk.home / "inbox" / running["id"]))
+        expect(active).to_contain_text("from laptop/claude-app to console")
         expect(active).to_contain_text("MiB of 1.0 GiB")
         expect(active).to_contain_text("iB/s")
         expect(active).to_contain_text(" left")
         expect(active.get_by_role("progressbar")).not_to_have_attribute("value", "0")
         press(active, "Cancel…")
+        expect(page.get_by_role("dialog")).to_contain_text("Cancel large.bin?")
         agree(page, "Cancel transfer")
         expect(active).to_be_hidden()
         expect(finished).to_contain_text("Cancelled")
-        expect(finished.get_by_role("group")).to_have_attribute("open", "")
+        expect(left_out).to_have_attribute("open", "")
         self.assertEqual(sender.transfer(running["id"], wait=30)["status"], "cancelled")
+
+        project = scratch_folder(self) / "app"
+        subprocess.run(["git", "init", "--quiet", project], check=True)
+        (project / "main.py").write_text("first")
+        laptop.json("send-project", "desk/console", project)
+        (project / "main.py").write_text("second")
+        update = laptop.json("send-project", "desk/console", project, "-m", "Try it there")
+        newest = finished.locator(".rows > li").filter(has_text="Try it there")
+        expect(newest.get_by_role("heading")).to_have_text("Project app")
+        expect(newest.get_by_role("group")).to_contain_text("main.py")
+        expect(newest).to_contain_text(f"agent-bridge apply {update['id']} --home {desk.home}")
+
+        # A notice with a note is mail. The bare ones are listed apart.
+        open_tab(page, "Messages")
+        listed = card(page, "Conversations")
+        expect(listed.get_by_role("listitem")).to_contain_text(["Completed: Project app · Try it there"])
+        expect(listed).not_to_contain_text("large.bin")
+        listed.get_by_role("button", name="Files").click()
+        listed.get_by_role("button", name="Cancelled: large.bin").click()
+        expect(page.get_by_role("log")).to_contain_text("of 1.0 GiB")
+        expect(page.get_by_role("main")).not_to_contain_text("files: ")

@@ -27,7 +27,9 @@ export function command(words) {
   return `agent-bridge ${words}${data.status?.homeOption ?? ""}`;
 }
 
+/** An answer is never drawn once its path is no longer the one that is wanted. */
 export function redraw() {
+  for (const [name, path] of Object.entries(page.sources())) if (paths.get(name) !== path) load([name, path]);
   page.render();
 }
 

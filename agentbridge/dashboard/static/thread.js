@@ -65,10 +65,10 @@ function messageItem(message) {
       h("span", {}, h("strong", {}, from.name), h("span.hint", {}, " to "), recipient),
       h("span.hint", {}, ui.when(createdAt)),
       h(`span.badge.${tone}`, { title: meaning }, label),
-      canWithdraw(message) && ui.actionButton(id, "Withdraw", () => withdraw(message), "small"),
     ),
     transfer ? transferView(transfer) : bodyView(message),
     error ? h(`div.notice.${tone}`, {}, ui.prose(error)) : note && h("p.note", {}, ui.prose(note)),
+    canWithdraw(message) && h("div.buttons", {}, ui.actionButton(id, "Withdraw", () => withdraw(message), "small")),
     ui.actionError(id, state),
   );
 }

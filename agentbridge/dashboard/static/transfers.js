@@ -1,20 +1,13 @@
 import { post } from "./api.js";
+import { amountOf, detailsOf, STATUSES, titleOf } from "./contents.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { data, failures, perform } from "./store.js";
+import { command, data, failures, perform } from "./store.js";
 import * as ui from "./widgets.js";
 
 const RATE_WINDOW_MS = 5000;
 const SHORTEST_SAMPLE_MS = 500;
-const STATUSES = {
-  queued: ["plain", "Queued"],
-  preparing: ["info", "Preparing"],
-  running: ["info", "Running"],
-  paused: ["warn", "Paused"],
-  completed: ["good", "Completed"],
-  cancelled: ["plain", "Cancelled"],
-  failed: ["bad", "Failed"],
-};
+const MOST_LISTED = 200;
 
 const samples = new Map();
 
@@ -40,23 +33,25 @@ function measureRate(transfer) {
 }
 
 function figures(transfer) {
-  const { bytes, totalBytes, files, totalFiles, percent, status } = transfer;
+  const { bytes, totalBytes, status, updatedAt } = transfer;
   const rate = measureRate(transfer);
-  if (status === "completed") return [format.size(totalBytes), format.count(totalFiles, "file")];
-  if (!totalBytes && !totalFiles) return [];
   return [
-    `${percent}%`,
-    `${format.size(bytes)} of ${format.size(totalBytes)}`,
-    `${files.toLocaleString("en")} of ${format.count(totalFiles, "file")}`,
+    ...amountOf(transfer),
     rate !== undefined && `${format.size(rate)}/s`,
     rate > 0 && `${format.duration((totalBytes - bytes) / rate)} left`,
+    status !== "running" && ui.when(updatedAt),
   ].filter(Boolean);
 }
 
-async function cancel({ id }) {
+function routeOf({ from, to }) {
+  return `from ${from} to ${to}`;
+}
+
+async function cancel(transfer) {
+  const { id } = transfer;
   const agreed = await ui.ask({
-    title: "Cancel this transfer?",
-    text: "It cannot be resumed. Files that have already arrived stay in the inbox.",
+    title: `Cancel ${titleOf(transfer)}?`,
+    text: `This transfer ${routeOf(transfer)} cannot be resumed. Files that have already arrived stay in the inbox.`,
     yes: "Cancel transfer",
     no: "Keep going",
   });
@@ -67,17 +62,12 @@ async function cancel({ id }) {
   });
 }
 
-function skippedList(skipped) {
-  const items = skipped.map((text) => h("li", {}, text));
-  return h("details", {}, h("summary", {}, "Skipped entries"), h("ul.skipped", {}, items));
-}
-
 function transferRow(transfer) {
-  const { id, direction, peer, status, percent, inbox, error, waitingFor, skipped } = transfer;
+  const { id, direction, status, percent, waitingFor } = transfer;
   const [tone, label] = STATUSES[status];
   const active = isActive(transfer);
-  const title = `${direction === "send" ? "To" : "From"} ${peer}`;
-  const details = [...figures(transfer), status !== "running" && ui.when(transfer.updatedAt)].filter(Boolean);
+  const title = titleOf(transfer);
+  const details = figures(transfer).map((figure) => [" · ", h("span", {}, figure)]);
   return h(
     "li.stack",
     { key: id },
@@ -90,12 +80,10 @@ function transferRow(transfer) {
       active && h("div.buttons", {}, ui.actionButton(id, "Cancel…", () => cancel(transfer))),
     ),
     active && h(`progress.${tone}`, { max: 100, value: percent, "aria-label": title }),
-    h("p.figures.hint", {}, details.map((detail, index) => [index > 0 && " · ", h("span", {}, detail)])),
+    h("p.figures.hint", {}, routeOf(transfer), details),
     active && waitingFor && h("p.hint", {}, "Waiting for ", waitingFor),
-    inbox && ui.copyable(inbox, "the inbox path"),
-    error && h(`div.notice.${status === "failed" ? "bad" : "plain"}`, {}, error),
-    skipped?.length > 0 && skippedList(skipped),
-    ui.actionError(id),
+    detailsOf(transfer),
+    ui.actionError(id, status),
   );
 }
 
@@ -110,11 +98,12 @@ function view() {
   // Ordered by last update, running transfers would swap places under the pointer.
   const active = transfers.filter(isActive).sort((a, b) => b.createdAt - a.createdAt || a.id.localeCompare(b.id));
   const ended = transfers.filter((transfer) => !isActive(transfer));
-  const help = "Ask an agent to send files, or run `agent-bridge send-files laptop/console PATH`.";
+  const help = `Ask an agent to send files, or run \`${command("send-files laptop/console PATH")}\`.`;
   return [
     failure,
     list("In progress", active),
     list("Finished", ended),
+    transfers.length >= MOST_LISTED && h("p.hint", {}, `Only the latest ${MOST_LISTED} are listed.`),
     !transfers.length && ui.card("Transfers", null, ui.empty("No transfers yet", help)),
   ];
 }
