@@ -134,10 +134,14 @@ def transfers(cli: Invocation) -> None:
 @click.argument("id", shell_complete=cancellable_ids)
 @standard
 def cancel(cli: Invocation, id: str) -> None:
-    """Cancel a transfer, or withdraw a message that is still queued."""
+    """Cancel a transfer, or withdraw a message that is still queued.
+
+    A message that waits for a name which nobody has had can be withdrawn too.
+    """
     result = cli.call("cancel", id=id)
     too_late = f"It is too late to cancel {result['id']}: it has ended or left this PC."
-    cli.report(result, f"Cancelled {result['id']}." if result["cancelled"] else too_late)
+    kept = [f"It is too late for {', '.join(result['tooLate'])}."] if result.get("tooLate") else []
+    cli.report(result, f"Cancelled {result['id']}." if result["cancelled"] else too_late, *kept)
 
 
 def _expanded(path: str) -> list[str]:

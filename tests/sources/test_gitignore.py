@@ -115,6 +115,17 @@ class GitignoreTests(ScanCase):
         self.git("repo", "config", "core.fsmonitor", "echo > ran #")
         self.assertEqual(self.walk("repo"), ["repo/a"])
 
+    def test_a_partial_clone_fetches_nothing(self):
+        wine_lacks("a shell for git")
+        self.make("origin/a", **{"origin/sub/.gitignore": b"key"})
+        self.commit("origin")
+        self.git("origin", "config", "uploadpack.allowFilter", "true")
+        self.git("", "clone", "--filter=blob:none", "--sparse", (self.root / "origin").as_uri(), "clone")
+        self.git("clone", "config", "remote.origin.uploadpack", "echo > ran; git-upload-pack")
+        self.make("clone/sub/key")
+        self.assertIn("--gitignore cannot be used", self.refusal("clone"))
+        self.assertFalse((self.root / "clone/ran").exists())
+
     def test_a_git_that_is_missing_or_fails_refuses_the_transfer(self):
         self.make("repo/a", "tree/a", **{"tree/.git": b"gitdir: ../moved"})
         self.assertRegex(self.refusal("tree"), "--gitignore cannot be used in .*tree.*moved")
