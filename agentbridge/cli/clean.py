@@ -1,6 +1,7 @@
 """Freeing disk space, after showing what would go."""
 
 import contextlib
+import shutil
 import time
 
 import click
@@ -9,6 +10,7 @@ from agentbridge.cli import formats
 from agentbridge.cli.common import Failure, Invocation, standard
 from agentbridge.client import Client, Document
 from agentbridge.errors import NotRunning
+from agentbridge.limits import MIB
 
 _NOUNS = {
     "messages": "finished message",
@@ -63,7 +65,8 @@ def clean(cli: Invocation, older_than: float, inbox: bool, mailbox: str | None, 
 def _report(cli: Invocation, amounts: Document, deleted: bool, *lines: str) -> None:
     if error := amounts["messages"].get("error"):
         cli.say(*lines if deleted else ())
-        raise Failure(f"Mail could not be cleaned. {error}", {**amounts, "deleted": deleted})
+        advice = " It needs about 1 MiB free to work in." if shutil.disk_usage(cli.home.path).free < MIB else ""
+        raise Failure(f"Mail could not be cleaned. {error}{advice}", {**amounts, "deleted": deleted})
     cli.report({**amounts, "deleted": deleted}, *lines)
 
 

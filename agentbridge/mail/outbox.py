@@ -18,6 +18,7 @@ from agentbridge.network.link import Link
 from agentbridge.network.service import NetworkService
 from agentbridge.peers.addressing import Directory
 from agentbridge.peers.advertising import Roster
+from agentbridge.peers.sessions import CONSOLE
 from agentbridge.runtime import Runtime, Signal, spawn
 from agentbridge.settings import Settings
 from agentbridge.wire.records import HOLD, MAIL, Result
@@ -148,7 +149,8 @@ class Outbox:
         self._fates.fire(letter.seq, Fate("failed", error))
 
     def _oldest_allowed(self) -> float:
-        now, clock, seconds = self._runtime.now(), self._runtime.clock.seconds(), self._network.settings.outbox_seconds
+        now, clock = self._runtime.now(), self._runtime.clock.seconds()
+        seconds = self._settings.config.network.outbox_seconds
         if now - self._looked_at > _SLEEP_SECONDS * 1000:
             self._awake_at = clock + min(WAKING_SECONDS, seconds)
         self._looked_at = now
@@ -163,7 +165,7 @@ class Outbox:
 def _guess_why_not(link: Link, letter: Letter) -> str | None:
     """Why mail will not wake a session behind a broker that does not say."""
     peer = link.peers.get(letter.recipient)
-    if peer is None or peer.name == "console" or letter.quiet or not letter.wake:
+    if peer is None or peer.name == CONSOLE or letter.quiet or not letter.wake:
         return None
     if not peer.can_be_woken:
         return "no-path"

@@ -32,6 +32,8 @@ class Unclaimed:
 
     async def tell(self) -> None:
         """A PC that is away may have had such a session since, so its turn comes when it is back."""
+        if not self._network.keyring.loaded:
+            return
         away = [pc.id for pc in self._network.keyring.pairings if pc.id not in self._network.switchboard.links]
         overdue = await self._database.run(unclaimed.overdue, away, self._runtime.now())
         for letter in await self._receipts.refreshed(overdue) if overdue else ():

@@ -27,8 +27,8 @@ CREATE TABLE known (
     UNIQUE (pc, name)
 );
 INSERT INTO known SELECT '', name, '', agent, folder FROM names;
-INSERT OR IGNORE INTO known SELECT origin, sender_name, max(sender_id), sender_agent, '' FROM messages
-WHERE origin != 'broker' GROUP BY origin, sender_name;
+INSERT OR IGNORE INTO known SELECT DISTINCT origin, sender_name, '', sender_agent, '' FROM messages
+WHERE origin != 'broker';
 INSERT OR IGNORE INTO known SELECT DISTINCT destination, recipient, '', 'other', '' FROM messages
 WHERE state IN ('read', 'delivered');
 

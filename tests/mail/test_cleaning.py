@@ -108,6 +108,18 @@ class CleaningTests(BrokerCase):
         cleaning.without_broker(self.path, 0, None, apply=True)
         self.assertLess(self.path.stat().st_size, 300_000)
 
+    async def test_a_file_of_format_1_has_no_reserve_and_needs_little_room(self):
+        await self.desk.stop()
+        for path in self.desk.home.path.glob("agentbridge.[dr]*"):
+            path.unlink()
+        write_format_1(self.path, [text(100_000) for _ in range(100)], waiting=0)
+        mount_small_disk(self, self.desk.home.path, 16)
+        hog = fill(self.desk.home.path)
+        os.truncate(hog, hog.stat().st_size - limits.MIB)
+        result = cleaning.without_broker(self.path, self.runtime.now(), None, apply=True)
+        self.assertEqual(result, {"count": 100, "bytes": 10_000_000})
+        self.assertLess(self.path.stat().st_size, 300_000)
+
     async def test_a_database_that_cannot_be_used_does_not_keep_files_from_going(self):
         await self.desk.stop()
         self.path.write_bytes(b"something else" * 100)

@@ -72,6 +72,8 @@ class Cleaning:
     def _clean(self, db: Connection) -> Iterator[None]:
         database_file.release_reserve(self._path)
         db.execute("PRAGMA secure_delete = ON")
+        # What is in the log may make the main file grow, which it could not once the log had taken all the room.
+        _empty_log(db)
         last = _last_seq(db)
         while self._reached < last:
             self._as_room_allows(db, self._empty_some)
@@ -80,9 +82,10 @@ class Cleaning:
             yield
         yield from self._give_back(db)
         self._rewrite(db)
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        _empty_log(db)
 
     def _as_room_allows(self, db: Connection, work: Callable[[Connection], object]) -> object:
+        log_is_empty = False
         while True:
             try:
                 with db:
@@ -90,9 +93,10 @@ class Cleaning:
             except sqlite3.Error as error:
                 if database_file.code_of(error) != "SQLITE_FULL" or self._divisor >= _STEP_MESSAGES:
                     raise
-                self._divisor *= 2
-                # The log is then used again from its start, and need not grow.
-                db.execute("PRAGMA wal_checkpoint(RESTART)").fetchone()
+                if log_is_empty:
+                    self._divisor *= 2
+                _empty_log(db)
+                log_is_empty = True
 
     def _empty_some(self, db: Connection) -> None:
         end, room = self._reached + _COUNTED_AT_ONCE, _STEP_BYTES // self._divisor
@@ -133,7 +137,7 @@ class Cleaning:
         room = (1.25 if is_quick else 2.5) * live
         if (is_quick or is_needed) and shutil.disk_usage(self._path.parent).free > room:
             try:
-                db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                _empty_log(db)
                 db.execute(f"PRAGMA temp_store = {'MEMORY' if is_quick else 'DEFAULT'}")
                 db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
             except sqlite3.Error as error:
@@ -157,6 +161,10 @@ def without_broker(path: Path, before: float, mailbox: str | None, *, apply: boo
     except BridgeError as error:
         return cleaning.result(str(error))
     return cleaning.result()
+
+
+def _empty_log(db: Connection) -> None:
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
 
 
 def _last_seq(db: Connection) -> int:
