@@ -134,6 +134,7 @@ class Broker:
     def _lose_home(self) -> None:
         log.error("{problem}", problem=self._database.problem)
         self.home_is_lost = True
+        self.transfer_service.lose_home()
         self._on_stop()
 
     def _problems(self) -> list[str]:
