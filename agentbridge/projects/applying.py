@@ -15,6 +15,7 @@ from agentbridge.projects.copies import Apply, Copy, Outcome, Position, all_copi
 from agentbridge.projects.history import Details
 from agentbridge.projects.listing import Disk
 from agentbridge.projects.merging import Merge, untouched_base
+from agentbridge.projects.outlines import restore_outline
 from agentbridge.projects.packs import PACK_NAME, Description, Send, read_description
 from agentbridge.projects.repository import find_repository
 from agentbridge.projects.results import Applied
@@ -163,6 +164,7 @@ def _apply(run: _Run, worktree: Worktree, transfer: str, send: Send, details: De
         before = _seeing(worktree, before, send["files"])
         if send["files"] != version["tree"]:
             worktree.set_aside()
+        restore_outline(store, copy)
         merged = Merge(worktree, before, clock, send, details).result()
     if not run.may_write_in(worktree, before, merged):
         return

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from agentbridge.errors import BridgeError
 from agentbridge.home import Home
-from agentbridge.projects import versions
+from agentbridge.projects import outlines, versions
+from agentbridge.projects.commands import Commands, recent_git
 from agentbridge.projects.copies import Copy, all_copies, copies_folder, key_of
-from agentbridge.projects.holdings import projects_folder, store_folder
+from agentbridge.projects.holdings import projects_folder
 from agentbridge.projects.packs import Description, description_in
 from agentbridge.projects.store import Store, algorithm_of, exclusive, remove, turn
 from agentbridge.projects.unpacking import unpack
@@ -71,24 +72,29 @@ def clean(home: Home, before_ms: float, apply: bool, inbox: bool) -> dict[str, i
         _unpack_newer(home, before_ms)
     if not projects_folder(home).exists():
         return {"count": 0, "bytes": 0}
-    with turn(home):
+    with turn(home) as options:
+        copies = [copy for copy in all_copies(home) if _exists(home, copy)]
         awaited = {each["project"] for id, each in _in_inbox(home).items() if not _is_old(home.inbox / id, before_ms)}
-        copies = all_copies(home)
-        awaited.update(copy["project"] for copy in copies if copy["writing"] and _exists(home, copy))
-        stores = (projects_folder(home) / "stores").glob("*")
-        old = [store for store in stores if store.name not in awaited and _is_old(store, before_ms)]
-        doomed = [*old, *(each for each in home.outgoing_packs.glob("*") if _is_old(each, before_ms - _ABANDONED_MS))]
-        live = {
-            copy["key"] for copy in copies if (at := store_folder(home, copy["project"])).exists() and at not in old
-        }
-        # The small record of a folder stays as long as the folder does: it says which sends are in there.
-        recorded = {copy["key"] for copy in copies if _exists(home, copy)}
-        for path in copies_folder(home).glob("*"):
-            if path.stem not in (recorded if path.suffix == ".json" else live) and _is_old(path, before_ms):
-                doomed.append(path)
+        awaited.update(copy["project"] for copy in copies if copy["writing"])
+        stores = {store.name: store for store in (projects_folder(home) / "stores").glob("*")}
+        old = {name: store for name, store in stores.items() if name not in awaited and _is_old(store, before_ms)}
+        # A folder's record and outline stay as long as it does, since they say which sends are in there.
+        spared = {copy["key"] + suffix for copy in copies for suffix in (".json", outlines.SUFFIX)}
+        spared.update(f"{copy['key']}.index" for copy in copies if copy["project"] in stores.keys() - old.keys())
+        doomed = [
+            *old.values(),
+            *(path for path in copies_folder(home).glob("*") if path.name not in spared and _is_old(path, before_ms)),
+            *(path for path in home.outgoing_packs.glob("*") if _is_old(path, before_ms - _ABANDONED_MS)),
+        ]
         size = sum(file.lstat().st_size for path in doomed for file in [path, *path.rglob("*")] if file.is_file())
-        for path in doomed if apply else ():
-            remove(path)
+        if apply:
+            for copy in (copy for copy in copies if copy["project"] in old):
+                # Without one, as on a full disk, the next apply only finds more conflicts.
+                with contextlib.suppress(BridgeError, OSError):
+                    git = Commands(recent_git(), options, projects_folder(home))
+                    outlines.leave_outline(Store(home, git, copy["project"], algorithm_of(copy["tree"])), copy)
+            for path in doomed:
+                remove(path)
     return {"count": len(old), "bytes": size}
 
 

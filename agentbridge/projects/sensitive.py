@@ -1,5 +1,6 @@
 """Files that are not sent unless asked for, and files whose arrival is worth a look."""
 
+import contextlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,8 +27,10 @@ def has_secret_name(path: str) -> bool:
 
 
 def holds_private_key(file: Path) -> bool:
-    with open(file, "rb", buffering=0) as opened:
+    # An editor's or a build's temporary file may be gone already.
+    with contextlib.suppress(FileNotFoundError), open(file, "rb", buffering=0) as opened:
         return _KEY_TEXT.search(opened.read(_SNIFFED_BYTES)) is not None
+    return False
 
 
 def run_by_tools(paths: Iterable[str]) -> list[str]:

@@ -77,9 +77,12 @@ def finish(worktree: Worktree, *, backwards: bool = False) -> list[str]:
         for lock in list(worktree.repository.git_folder.rglob("*.lock")):
             lock.unlink()
     notes = write(worktree, {**writing, "before": now, "after": merged.tree})
+    done = f"An earlier apply was cut short, and has now been {'taken back' if backwards else 'finished'}."
     if merged.conflicts:
-        notes.append(f"Edits made since then conflict with it, so there are markers in {some(merged.conflicts)}.")
-    return [f"An earlier apply was cut short, and has now been {'taken back' if backwards else 'finished'}.", *notes]
+        raise BridgeError(
+            f"{done} It conflicts with edits made since. Resolve the markers in {some(merged.conflicts)}."
+        )
+    return [done, *notes]
 
 
 def _is_torn(worktree: Worktree, found: Entry | None, intended: Entry | None) -> bool:

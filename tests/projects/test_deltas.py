@@ -96,6 +96,17 @@ class DeltaTests(ProjectCase):
         self.carry(self.here.edit(0, "second"), self.there.edit(20, "desk"))
         self.assertRegex(self.there.read("poem.txt"), "(?s)second.*desk")
 
+    def test_both_pcs_clean_everything_and_a_plain_folder_still_merges(self):
+        here, there = (Folder(self.folder / pc.name / "plain", pc) for pc in (self.laptop, self.desk))
+        self.carry(here.write({name: name for name in "abcd"}), there)
+        for pc in (self.laptop, self.desk):
+            pc.json("clean", "--older-than", "0", "--inbox", "--yes")
+            self.assertLess(size_of(pc.home / "projects"), 4000)
+        sent = self.send(here.write({"a": "laptop", "c": None, "d": "laptop"}), there)
+        applied = self.apply(sent, there.write({"b": "desk", "d": "desk"}), merge=True)
+        self.assertEqual(applied["conflicts"], ["d"])
+        self.assertEqual(there.write({"d": None}).files(), {"a": b"laptop", "b": b"desk"})
+
     def test_sends_to_a_pc_that_is_away_queue_and_build_on_none_that_is_cancelled(self):
         pc = BrokerProcess(self, "server").start()
         pc.link_to(self.laptop)
