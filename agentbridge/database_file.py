@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import sqlite3
+import sys
 from pathlib import Path
 
 from agentbridge.errors import BridgeError
@@ -113,9 +114,10 @@ class Watch:
 
     def __init__(self, path: Path, db: sqlite3.Connection) -> None:
         self._path = path
+        self._log_path = _log_of(path)
         self._db = db
         self._data_version = pragma(db, "data_version")
-        self._main, self._log = path.stat(), _log_of(path).stat()
+        self._main, self._log = path.stat(), self._log_path.stat()
         self._last_seq = self._read_last_seq()
 
     def before_use(self) -> None:
@@ -135,18 +137,18 @@ class Watch:
     def let_go(self) -> None:
         """Leave no log of ours beside a restored file, which it would be played into."""
         with contextlib.suppress(OSError, sqlite3.Error):
-            if not _is_untouched(_log_of(self._path).stat(), self._log):
+            if not _is_untouched(self._log_path.stat(), self._log):
                 return
             main = self._path.stat() if self._path.exists() else None
             if main is None or not os.path.samestat(main, self._main):
                 # Into the file that is open, wherever that now is.
                 self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             elif main.st_size < self._main.st_size or main.st_mtime_ns < self._main.st_mtime_ns:
-                os.truncate(_log_of(self._path), 0)
+                os.truncate(self._log_path, 0)
 
     def _same_files(self) -> tuple[os.stat_result, os.stat_result]:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            main, log = self._path.stat(), _log_of(self._path).stat()
+            main, log = self._path.stat(), self._log_path.stat()
             if os.path.samestat(main, self._main) and os.path.samestat(log, self._log):
                 return main, log
         raise self._replaced()
@@ -162,11 +164,14 @@ class Watch:
 
 
 def _is_untouched(now: os.stat_result, then: os.stat_result) -> bool:
-    return os.path.samestat(now, then) and (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns)
+    # Windows may record the time of our own write later, and lets nobody copy over an open file.
+    same_time = now.st_mtime_ns == then.st_mtime_ns or sys.platform == "win32"
+    return os.path.samestat(now, then) and now.st_size == then.st_size and same_time
 
 
 def _log_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}-wal")
+    """SQLite keeps it beside the real file, should `path` be a link."""
+    return Path(f"{path.resolve()}-wal")
 
 
 def _reserve_of(path: Path) -> Path:

@@ -139,6 +139,12 @@ class ReplacedTests(BrokerCase):
         subprocess.run(["cp", self.backup / self.home.database.name, self.home.database], check=True)
         await self.assert_restored()
 
+    async def test_the_database_may_be_a_link_to_another_disk(self):
+        await self.desk.stop()
+        self.home.database.symlink_to(self.home.database.rename(self.backup / "moved.db"))
+        await self.desk.start()
+        self.assertEqual((await self.desk.say("console", "still here"))["state"], "delivered")
+
     async def test_another_program_may_read_write_and_back_up(self):
         with contextlib.closing(sqlite3.connect(self.home.database)) as db:
             db.executescript("CREATE TABLE notes (x); PRAGMA wal_checkpoint(TRUNCATE)")

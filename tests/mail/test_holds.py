@@ -101,6 +101,15 @@ class BetweenOursTests(AwayCase):
         self.assertEqual(read, bodies[:40] + bodies[41:])
         self.assertEqual(await self.laptop.state(other["id"]), "delivered")
 
+    async def test_a_pc_that_unlinks_this_one_ends_what_was_held_and_takes_no_more(self):
+        await self.reconnect()
+        self.patch(limits, "WAITING_PER_RECIPIENT", 1)
+        _, held = [await self.laptop.say("desk/console", body) for body in "ab"]
+        await self.desk.unlink("laptop")
+        (notice,) = await self.until(self.laptop.mail)
+        self.assertEqual((notice["replyTo"], await self.laptop.state(held["id"])), (held["id"], "failed"))
+        await self.refused(self.laptop.say("desk/console", "more"), "unlinked")
+
     async def test_a_departed_name_is_shown_and_its_mail_can_be_discarded(self):
         await self.reconnect()
         self.patch(limits, "WAITING_PER_RECIPIENT", 2)
