@@ -264,6 +264,14 @@ class ClaudeCodeScenes(Scenes, SynchronousTestCase):
 class CodexScenes(Scenes, SynchronousTestCase):
     client = Codex
 
+    def test_fork_is_no_subagent(self):
+        session = self.idle_session(self.name)
+        session.prompt("/fork")
+        session.await_screen("Fork created")
+        session.prompt("Try another way")
+        session.turn_with_tools().call_bridge("peers")
+        self.assertIn(f"You are {self.name}-2", session.turn().news)
+
     def test_new_conversation(self):
         session = self.idle_session(self.name)
         [old] = [peer["id"] for peer in self.desk.call("peers")["peers"] if peer["name"] == self.name]
@@ -298,11 +306,22 @@ class CodexScenes(Scenes, SynchronousTestCase):
         self.read_inbox(session, session.turn())
 
 
-class OpencodeScenes(Scenes, SynchronousTestCase):
+class PluginScenes(Scenes):
+    def test_users_own_rule_stands(self):
+        path = self.account.home / self.client.settings[0]
+        rules = {"agent-bridge_cancel_transfer": "allow", "agent-bridge_peers": "ask"}
+        path.write_text(json.dumps({**json.loads(path.read_text()), "permission": rules}))
+        session, turn = begin(self.account, self.client)
+        turn.call_bridge("cancel_transfer", id="any")
+        session.turn().call_bridge("peers")
+        session.await_question()
+
+
+class OpencodeScenes(PluginScenes, SynchronousTestCase):
     client = Opencode
 
 
-class Opencode2Scenes(Scenes, SynchronousTestCase):
+class Opencode2Scenes(PluginScenes, SynchronousTestCase):
     client = Opencode2
 
     def test_two_sessions_in_one_folder(self):
