@@ -67,7 +67,8 @@ class PairingOperations:
     async def firewall(self, interface: str | None = None, apply: bool = False) -> Document:
         """`{plan, status}` for this PC's listener. With `apply`, which the person must have confirmed, Windows asks
         for consent and adds the rules."""
-        settings, port = self._network.settings, self._network.status().get("port")
+        saved, port = self._network.settings, self._network.status().get("port")
+        settings = firewall.ListenerSettings(saved.bind, saved.port, saved.discovery)
         return await self._runtime.in_thread(firewall.for_listener, settings, port, interface, change=apply)
 
     @operation

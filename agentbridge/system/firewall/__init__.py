@@ -5,15 +5,20 @@ Each firewall has a module whose `inspect` changes nothing.
 
 import ipaddress
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
-from agentbridge.config import NetworkSettings
 from agentbridge.errors import BridgeError
 from agentbridge.system.firewall import firewalld, macos, nftables, ufw, windows
 from agentbridge.system.firewall.openings import Finding, Opening, openings_for
 from agentbridge.system.interfaces import interface_with, interfaces
 
 _OFFLINE = "This PC is on no local network. Join one, or name the interface of a VPN."
+
+
+class ListenerSettings(NamedTuple):
+    bind: str
+    port: int
+    discovery: bool
 
 
 def review(port: int | None, discovery: bool, interface: str | None = None) -> dict[str, Any]:
@@ -45,7 +50,7 @@ def apply(port: int | None, discovery: bool, interface: str | None = None) -> di
 
 
 def for_listener(
-    settings: NetworkSettings, port: int | None, interface: str | None = None, *, change: bool = False
+    settings: ListenerSettings, port: int | None, interface: str | None = None, *, change: bool = False
 ) -> dict[str, Any]:
     """`review`, or with `change` `apply`, for a broker with these settings that listens on `port`, if on any.
 
