@@ -102,6 +102,7 @@ class MissingAddressTests(BrokerCase):
 class WallClockTests(SynchronousTestCase):
     def test_a_real_broker_redials_after_its_clock_is_set_back(self):
         windows_lacks("LD_PRELOAD")
+        windows_lacks("libfaketime")
         library = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
         require(library, "libfaketime")
         offset = scratch_folder(self) / "offset"
