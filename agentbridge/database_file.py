@@ -30,7 +30,8 @@ def connect(path: Path) -> sqlite3.Connection:
     # SQLite would create it readable by all, and gives its other files the same mode.
     with contextlib.suppress(FileExistsError):
         os.close(open_descriptor(path, os.O_CREAT | os.O_EXCL | os.O_RDWR))
-    with contextlib.ExitStack() as on_failure:
+    with contextlib.ExitStack() as always, contextlib.ExitStack() as on_failure:
+        always.callback(upgrade_mark(path).unlink, missing_ok=True)
         db = on_failure.enter_context(contextlib.closing(sqlite3.connect(path)))
         version = pragma(db, "user_version")
         if version > len(MIGRATIONS):
@@ -41,9 +42,17 @@ def connect(path: Path) -> sqlite3.Connection:
             _mend_trigger(db)
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
         if script := ";".join(each.read_text(encoding="utf-8") for each in MIGRATIONS[version:]):
+            if version:
+                with contextlib.suppress(OSError):
+                    upgrade_mark(path).touch(0o600)
             db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {len(MIGRATIONS)}; COMMIT")
         on_failure.pop_all()
     return db
+
+
+def upgrade_mark(path: Path) -> Path:
+    """Exists during an upgrade, which reads all the mail, so that whoever waits for the broker waits on."""
+    return path.with_suffix(".upgrading")
 
 
 def _mend_trigger(db: sqlite3.Connection) -> None:

@@ -68,7 +68,9 @@ class MigrationTests(BrokerCase):
     async def test_a_kill_midway(self):
         self.assertEqual(subprocess.run([sys.executable, "-c", KILLED_MIDWAY, self.path]).returncode, 9)
         self.assertEqual(shape_of(self.path), self.before)
+        self.assertTrue(database_file.upgrade_mark(self.path).exists())
         self.assertEqual(await (await self.desk.start()).bodies(), self.bodies)
+        self.assertFalse(database_file.upgrade_mark(self.path).exists())
 
     async def test_a_full_disk_puts_it_off_until_there_is_room(self):
         mount_small_disk(self, self.desk.home.path, 8)
