@@ -16,6 +16,7 @@ from agentbridge.peers.addressing import Directory
 from agentbridge.peers.known import Holder, KnownNames
 from agentbridge.runtime import Runtime, Signal
 from agentbridge.wire.records import HOLD, MAIL, Receipt, Send
+from agentbridge.wire.refusals import CANNOT_STORE
 from agentbridge.wire.schema import UUID, Document
 
 _RETRY_SECONDS = 1
@@ -112,7 +113,7 @@ class Arrivals:
                     pass
                 if not link.ended:
                     await self._hang_ups.wait(link, _RETRY_SECONDS)
-            raise Refusal(holds.CANNOT_STORE)
+            raise Refusal(CANNOT_STORE)
         finally:
             if line.get(letter.id) is letter:
                 del line[letter.id]

@@ -1,8 +1,8 @@
 """Refusals of mail that may pass, so that it is held and tried again. A sender knows them by their text."""
 
 from agentbridge.mail.tables import Letter
+from agentbridge.wire.refusals import CANNOT_STORE
 
-CANNOT_STORE = "the other PC cannot store anything just now; run `agent-bridge doctor` there"
 # How the refusal begins.
 MAILBOX_FULL = "Too much unread mail is waiting"
 BEHIND = "an earlier message for that recipient has yet to be stored"

@@ -24,6 +24,7 @@ from agentbridge.network.link import Link
 from agentbridge.peers.advertising import Roster
 from agentbridge.runtime import Runtime
 from agentbridge.wire.records import HOLD, MAIL, Result
+from agentbridge.wire.refusals import CANNOT_STORE
 from agentbridge.wire.schema import Document
 
 _LONGEST_PATIENCE_SECONDS = 600
@@ -156,7 +157,7 @@ class Lane:
         elif not isinstance(answer.value, Refusal) or answer.check(NoAnswer):
             self._stalled, self._rewinding = True, False
         elif (reason := holds.reason_for(str(answer.value), letter)) and self._queue.may_hold():
-            self._hold(letter, reason, not_there=self._link.speaks(HOLD) and str(answer.value) != holds.CANNOT_STORE)
+            self._hold(letter, reason, not_there=self._link.speaks(HOLD) and str(answer.value) != CANNOT_STORE)
         else:
             self._queue.refused(letter, answer.value)
         self.advance()

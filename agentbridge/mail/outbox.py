@@ -54,9 +54,8 @@ class Outbox:
         # By seq.
         self._fates: Signal[Fate] = Signal(runtime.clock)
         self._waits: dict[Deferred[Fate | None], Letter] = {}
-        # The wall clock when it was last looked at, and the time that mail's age goes by.
-        self._looked_at = self._counted_to = runtime.now()
-        self._awake_at = -math.inf
+        # As if the wall clock had never been looked at, so that a start counts as a waking.
+        self._looked_at = self._counted_to = self._awake_at = -math.inf
         network.switchboard.on_up.append(self._open_lane)
         network.switchboard.on_down.append(self._close_lane)
         network.on_unlinked.append(lambda _: spawn(self.expire()))
@@ -83,9 +82,20 @@ class Outbox:
         return wait.addCallback(forget)
 
     def tick(self) -> None:
-        self._oldest_allowed()
+        self.time_counted()
         for lane in list(self._lanes.values()):
             lane.tick()
+
+    def time_counted(self) -> float:
+        """The time that expiry goes by: the wall clock, held back just after a start or a sleep."""
+        now, clock = self._runtime.now(), self._runtime.clock.seconds()
+        if now - self._looked_at > _SLEEP_SECONDS * 1000:
+            self._awake_at = clock + min(WAKING_SECONDS, self._settings.config.network.outbox_seconds)
+        self._looked_at = now
+        if clock >= self._awake_at or now < self._counted_to:
+            self._counted_to = now
+        # The settings are then a guess, and the file may allow longer.
+        return -math.inf if self._settings.problem else self._counted_to
 
     async def expire(self) -> None:
         keyring = self._network.keyring
@@ -149,17 +159,7 @@ class Outbox:
         self._fates.fire(letter.seq, Fate("failed", error))
 
     def _oldest_allowed(self) -> float:
-        now, clock = self._runtime.now(), self._runtime.clock.seconds()
-        seconds = self._settings.config.network.outbox_seconds
-        if now - self._looked_at > _SLEEP_SECONDS * 1000:
-            self._awake_at = clock + min(WAKING_SECONDS, seconds)
-        self._looked_at = now
-        if clock >= self._awake_at or now < self._counted_to:
-            self._counted_to = now
-        # The settings are then a guess, and the file may allow longer.
-        if self._settings.problem:
-            return -math.inf
-        return self._counted_to - max(seconds, limits.RESULT_SECONDS) * 1000
+        return self.time_counted() - max(self._settings.config.network.outbox_seconds, limits.RESULT_SECONDS) * 1000
 
 
 def _guess_why_not(link: Link, letter: Letter) -> str | None:

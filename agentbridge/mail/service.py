@@ -38,11 +38,11 @@ class MailService:
         self.directory = directory = Directory(presence, known, network)
         self.roster = Roster(presence, network.switchboard)
         self.mailboxes = mailboxes = Mailboxes(database, presence, known, runtime)
-        self._outbox = Outbox(database, network, directory, self.roster, mailboxes, runtime, settings)
+        self.outbox = Outbox(database, network, directory, self.roster, mailboxes, runtime, settings)
         self.receipts = Receipts(database, directory, network.switchboard, runtime)
         self.history = MailHistory(database, self.presence, self.mailboxes, self.receipts, runtime)
         self.waker = Waker(database, self.presence, self.mailboxes, runtime, settings)
-        self.sending = Sending(database, network, directory, mailboxes, self._outbox, self.waker.why_not, runtime)
+        self.sending = Sending(database, network, directory, mailboxes, self.outbox, self.waker.why_not, runtime)
         self._arrivals = Arrivals(database, network.switchboard, known, directory, mailboxes, self.waker, runtime)
         self._orphans = Orphans(database, presence, known, mailboxes, runtime)
         self._unclaimed = Unclaimed(database, network, directory, mailboxes, self.receipts, runtime)
@@ -111,12 +111,12 @@ class MailService:
         self.presence.keep_private(self._settings.config.network.private_folders)
 
     def _tick(self) -> None:
-        self._outbox.tick()
+        self.outbox.tick()
         self._orphans.tick()
         self.history.tick()
         for link in self._network.switchboard.links.values():
             self.directory.learn_from(link)
-        for chore in (self._look_after_database, self._outbox.expire, self._unclaimed.tell):
+        for chore in (self._look_after_database, self.outbox.expire, self._unclaimed.tell):
             if not self._chores.taken(chore):
                 spawn(self._do(chore))
 

@@ -11,7 +11,7 @@ from agentbridge.network.health import HealthBook
 from agentbridge.network.link import Handler, Link
 from agentbridge.network.psk import TlsSession
 from agentbridge.runtime import Runtime
-from agentbridge.wire import records
+from agentbridge.wire import records, refusals
 from agentbridge.wire.features import as_capability
 from agentbridge.wire.framing import Frame
 from agentbridge.wire.records import Hello, Identity, Request
@@ -48,7 +48,7 @@ class Switchboard:
             except Refusal as refusal:
                 fields = {"error": clip(str(refusal), 4096)}
             except BridgeError:
-                fields = {"error": "the other PC cannot store anything just now; run `agent-bridge doctor` there"}
+                fields = {"error": refusals.CANNOT_STORE}
             link.send({"type": "result", "rid": request.rid, **fields})
 
         def handle(link: Link, frame: Frame) -> Coroutine[Deferred[Any], Any, None]:

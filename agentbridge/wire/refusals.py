@@ -19,6 +19,7 @@ PASSING = frozenset(
     }
 )
 
+CANNOT_STORE = "the other PC cannot store anything just now; run `agent-bridge doctor` there"
 ID_USED = "message id already used"
 NOT_THE_SENDER = "receipt is only available to the sender"
 

@@ -4,6 +4,7 @@ import itertools
 
 from agentbridge import limits
 from agentbridge.mail import holds
+from agentbridge.wire import refusals
 from agentbridge.wire.records import MAIL
 from tests.mail.disks import fill, locked, mount_small_disk
 from tests.mail.test_outbox import AwayCase
@@ -169,7 +170,7 @@ class WireTests(BrokerCase):
 
     async def test_another_brokers_passing_refusal_is_tried_again_one_message_at_a_time(self):
         wire = await self.node.dial(self.desk)
-        for refusal in (holds.CANNOT_STORE, "database is locked", "Too much unread mail is waiting for x."):
+        for refusal in (refusals.CANNOT_STORE, "database is locked", "Too much unread mail is waiting for x."):
             sendings = [later(self.desk.say("node/codex-app", body)) for body in "ab"]
             for record in [await wire.next("send") for _ in sendings]:
                 wire.answer(record, error=refusal)
@@ -199,5 +200,5 @@ class WireTests(BrokerCase):
         await self.desk.configure({"outboxSeconds": 0})
         wire = await self.node.dial(self.desk)
         sending = later(self.desk.say("node/codex-app", "now or never"))
-        wire.answer(await wire.next("send"), error=holds.CANNOT_STORE)
+        wire.answer(await wire.next("send"), error=refusals.CANNOT_STORE)
         await self.refused(sending, "cannot store")

@@ -117,21 +117,31 @@ class EndingTests(AwayCase):
         self.laptop.home.config.write_bytes(sound.rstrip()[:-1] + b",}")
         self.clock.advance(2 * WEEK)
         await self.laptop.start()
-        self.clock.advance(limits.TICK_SECONDS)
+        await self.stay_awake(2 * outbox.WAKING_SECONDS)
+        await self.stay_awake(outbox.WAKING_SECONDS)
         self.assertEqual(await self.laptop.state(sent["id"]), "queued")
         self.laptop.home.config.write_bytes(sound)
         await self.laptop.configure({})
         await self.come_back()
         self.assertEqual(await self.desk.bodies(), ["old"])
 
-    async def test_it_expires_while_the_broker_is_stopped(self):
-        await self.laptop.say("desk/console", "old")
+    async def start_after_two_weeks(self):
+        sent = await self.laptop.say("desk/console", "old")
         await self.laptop.stop()
-        self.clock.advance(WEEK + 1)
-        self.proxy.accepting = True
+        self.clock.advance(2 * WEEK)
         await self.laptop.start()
+        self.clock.advance(limits.TICK_SECONDS)
+        return sent["id"]
+
+    async def test_a_sender_that_was_switched_off_has_time_to_find_the_other_pc(self):
+        await self.start_after_two_weeks()
         await self.come_back()
-        self.assertEqual(await self.desk.bodies(), [])
+        self.assertEqual(await self.desk.bodies(), ["old"])
+
+    async def test_the_time_that_it_was_off_counts_if_it_finds_none(self):
+        id = await self.start_after_two_weeks()
+        await self.until(self.laptop.bodies, step=limits.TICK_SECONDS)
+        self.assertEqual(await self.laptop.state(id), "expired")
 
     async def test_what_left_unanswered_is_unconfirmed_until_a_receipt_settles_it(self):
         await self.come_back()
