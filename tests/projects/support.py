@@ -8,7 +8,7 @@ from unittest import mock
 
 from agentbridge.projects.store import remove
 from tests.cli.shared import PairedCase
-from tests.support.means import require
+from tests.support.means import require, wine_lacks
 from tests.support.processes import PATIENCE_SECONDS
 
 SETTINGS = "[user]\nname = Test\nemail = test@example.org\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
@@ -99,9 +99,11 @@ class ProjectCase(PairedCase):
         self.here.git("init", "-q")
         return self.here.write({"poem.txt": POEM, ".gitignore": "*.o\n", "src/main.c": "int main;\n", **files}).commit()
 
-    def clone(self, *options):
-        self.there.git("clone", "-q", *options, self.here.path.as_uri(), ".")
-        return self.there
+    def clone(self, *options, into=None):
+        wine_lacks("a shell for git")
+        clone = into or self.there
+        clone.git("clone", "-q", *options, self.here.path.as_uri(), ".")
+        return clone
 
     def send(self, source, target, **options):
         """The result, once it has arrived."""

@@ -143,8 +143,7 @@ class CheckoutTests(ProjectCase):
 
         self.assertEqual(default(self.folder / "anywhere"), str(self.there.path))
         remove(self.there.path)
-        clone = Folder(self.folder / "clone", self.desk)
-        clone.git("clone", "-q", self.here.path, ".")
+        clone = self.clone(into=Folder(self.folder / "clone", self.desk))
         self.assertEqual(default(clone.path / "src"), str(clone.path))
         remove(clone.path)
         self.assertEqual(default(self.folder / "anywhere"), str(self.folder / "anywhere" / "app"))
