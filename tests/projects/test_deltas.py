@@ -146,10 +146,13 @@ class DeltaTests(ProjectCase):
     def test_old_versions_do_not_pile_up(self):
         self.enterContext(mock.patch.multiple(cleaning, _RECENT_SENDS=1, _SLACK_BYTES=0))
         self.enterContext(mock.patch("agentbridge.projects.applying.UNDOABLE", 1))
+        sends = []
         for round in range(16):
             source, target = (self.there, self.here) if round % 2 else (self.here, self.there)
             sent = self.send(source.write({"bulk.bin": random.Random(round).randbytes(BULK)}), target)
             self.apply(sent, target)
+            sends.append(sent)
+        self.assertEqual(self.apply(sends[2], self.there)["changed"], [])
         self.assert_alike()
         for pc in (self.desk, self.laptop):
             self.assertLess(size_of(pc.home / "projects" / "stores"), 11 * BULK)
