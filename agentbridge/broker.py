@@ -42,7 +42,7 @@ class Broker:
         self._database = Database(home.database, runtime, self._lose_home)
         self._network = NetworkService(home, runtime)
         self._mail = MailService(self._database, self._network, runtime, self.settings)
-        self.transfer_service = Transfers(home, self._network, self._mail, self.settings, runtime)
+        self.transfer_service = Transfers(home, self._network, self._mail, runtime)
         self.console = self._mail.presence.console
         self.pairings = PairingOperations(self._network, self._mail.directory, self.settings, runtime)
         self.sessions = SessionOperations(self._mail)

@@ -29,8 +29,6 @@ from agentbridge.wire.files import Abort, NoFields, Status
 from agentbridge.wire.records import STREAM, Sender
 from agentbridge.wire.schema import Document, clip
 
-# How long an overdue transfer is given to get going, as when this PC has only just woken.
-_GRACE_TICKS = 60
 _OUTCOMES: dict[State, Status] = {State.COMPLETED: "completed", State.CANCELLED: "cancelled", State.FAILED: "failed"}
 
 log = Logger()
@@ -56,7 +54,6 @@ class Machine:
 
     _saved: Transfer = attrs.field(init=False)
     _noticed: str | None = attrs.field(init=False, default=None)
-    _overdue_ticks: int = attrs.field(init=False, default=0)
     _telling: bool = attrs.field(init=False, default=False)
     _settling: DeferredLock = attrs.field(init=False, factory=DeferredLock)
     _outcome: Signal[bool] = attrs.field(init=False)
@@ -152,11 +149,8 @@ class Machine:
             self._noticed = line
             spawn(self._notices.tell_progress(record))
 
-    def expire_if_from_before(self, time: int) -> None:
-        """Called at each tick."""
-        is_overdue = self._record.active_at < time and self._state not in DECIDED and not self._is_next_in_line()
-        self._overdue_ticks = self._overdue_ticks + 1 if is_overdue else 0
-        if self._overdue_ticks > _GRACE_TICKS:
+    def expire_if_from_before(self, time: float) -> None:
+        if self._record.active_at < time and self._state not in DECIDED and not self._is_next_in_line():
             doubt = (
                 "The files may have arrived." if self._record.reach in ("whole", "dispatched") else "Start it again."
             )

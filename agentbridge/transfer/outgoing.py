@@ -191,9 +191,9 @@ class Outgoing(Machine):
                 raise
 
     def _require_allowed(self) -> None:
-        """A fetch stops as soon as its root is no longer allowed."""
+        """A fetch stops as soon as the settings no longer allow it."""
         if self._record.wish and self._record.selection:
-            self._record.selection.require_within(self._network.settings.fetch_roots)
+            self._record.selection.require_allowed(self._network.settings)
 
     def _require_within_limit(self, inventory: Inventory) -> None:
         require_within_limit(inventory.manifest.bytes, self._network.settings.max_transfer_bytes)

@@ -17,7 +17,6 @@ from agentbridge.network.service import NetworkService
 from agentbridge.peers.addressing import Target
 from agentbridge.peers.sessions import Session
 from agentbridge.runtime import Runtime
-from agentbridge.settings import Settings
 from agentbridge.transfer.bundles import Bundles
 from agentbridge.transfer.dialects.bulk import BulkDialect
 from agentbridge.transfer.dialects.channel import Channel
@@ -49,9 +48,7 @@ _NOTE_IDS = uuid.UUID("5c1f0d52-9b7e-4a36-8d0a-6e2b7c4f91a3")
 
 
 class Transfers:
-    def __init__(
-        self, home: Home, network: NetworkService, mail: MailService, settings: Settings, runtime: Runtime
-    ) -> None:
+    def __init__(self, home: Home, network: NetworkService, mail: MailService, runtime: Runtime) -> None:
         self.channel = Channel(network.switchboard)
         self.slots = Slots(runtime.clock, on_room=self._nudge)
         self.space = Space(home.path)
@@ -59,7 +56,6 @@ class Transfers:
         self._network = network
         self._mail = mail
         self._directory = mail.directory
-        self._settings = settings
         self._runtime = runtime
         self._store = Store(home, runtime)
         self._registry = Registry(self._store, self._owner_of)
@@ -260,11 +256,10 @@ class Transfers:
         self._bulk.tick()
         # With queueing turned off, what has begun still survives a drop.
         lifetime = self._network.settings.outbox_seconds or _LIFETIME_SECONDS
+        oldest_allowed = self._mail.outbox.time_counted() - 1000 * lifetime
         for machine in self._registry.live():
             machine.tick()
-            # Settings that could not be read may have allowed more time.
-            if not self._settings.problem:
-                machine.expire_if_from_before(self._runtime.now() - 1000 * lifetime)
+            machine.expire_if_from_before(oldest_allowed)
 
 
 def _peer(link: Link | None, name: str) -> Sender:

@@ -86,6 +86,8 @@ class StateFiles:
             self.add_settled(ids)
 
     def _make_parents(self) -> None:
+        # A home that has been deleted must not be made again.
+        self._home.path.stat()
         make_private_folder(self._home.network)
         make_private_folder(self._home.transfers)
 

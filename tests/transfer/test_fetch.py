@@ -78,6 +78,15 @@ class Fetch:
         await self.fails(id, FORBIDDEN, pc=self.desk)
         self.assertEqual(files_in(self.inbox(id)), ["app/a-note.txt"])
 
+    async def test_making_a_folder_in_it_private_stops_it(self):
+        gate = Gate(self)
+        id = await self.fetch(self.source / "app")
+        await self.halfway(id)
+        await self.laptop.configure({"privateFolders": [str(self.source / "app/nested")]})
+        gate.open()
+        await self.fails(id, FORBIDDEN, pc=self.desk)
+        self.assertEqual(files_in(self.inbox(id)), ["app/a-note.txt"])
+
     async def test_the_requester_cancels(self):
         Gate(self)
         id = await self.fetch(self.source / "app")

@@ -22,7 +22,7 @@ from tests.support.processes import scratch_folder
 from tests.transfer.support import noise, read_tree, write_tree
 
 TREE = {"app": None, "app/a": b"a", "app/b": noise(2 * CHUNK_BYTES + 9), "app/c": None, "app/d": None, "app/d/e": b""}
-STEPS = [(files, "write_all"), (journal, "append"), (ReadBack, "advance"), (os, "link"), (os, "unlink"), (os, "mkdir")]
+STEPS = [(files, "write_all"), (journal, "append"), (ReadBack, "read_on"), (os, "link"), (os, "unlink"), (os, "mkdir")]
 
 
 class PowerCut(BaseException):

@@ -66,7 +66,7 @@ class QueueTests(TransferCase):
         self.wall_step += WEEK + 1
         for pc, other in [(self.laptop, "desk"), (self.desk, "laptop")]:
             self.assertIn(
-                f"expired while waiting for {other} to connect", (await self.reaches(pc, id, "failed", step=5))["error"]
+                f"expired while waiting for {other} to connect", (await self.reaches(pc, id, "failed", step=2))["error"]
             )
             self.assertIn("expired", (await pc.bodies())[0])
 

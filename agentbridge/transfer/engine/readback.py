@@ -19,7 +19,7 @@ class ReadBack:
         self.tally = tally
         self._offset = offset
 
-    def advance(self, place: Place, end: int) -> None:
+    def read_on(self, place: Place, end: int) -> None:
         """Read on to `end`, or as far as there is. What comes before `end` must have been synced."""
         start = self._offset
         descriptor = open_to_read(place)
@@ -40,5 +40,5 @@ class ReadBack:
 
     def finish(self, place: Place, size: int) -> bytes:
         """Asking for one byte more than is due shows up a file that is too long."""
-        self.advance(place, size + 1)
+        self.read_on(place, size + 1)
         return self.tally.digest()

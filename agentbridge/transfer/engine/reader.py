@@ -90,7 +90,7 @@ class Reader:
         assert self._withheld is not None
         (last_piece, second_reading), size = self._withheld, self._sizes[self._entry]
         start, self._offset = self._offset, min(self._offset + _PASSED_OVER_AT_ONCE, size)
-        second_reading.advance(place, self._offset)
+        second_reading.read_on(place, self._offset)
         self._room -= self._offset - start
         if self._offset < size:
             return False

@@ -117,7 +117,7 @@ class Staging:
         begun = any(each.end <= limits.CHUNK_BYTES for each in written)
         files.sync([*parts, self._journal] if marks else parts, [self.folder] if begun else [])
         for entry, end in {entry: end for entry, end, _ in marks}.items():
-            self._read_backs.setdefault(entry, ReadBack(self._tally())).advance((None, self._part(entry)), end)
+            self._read_backs.setdefault(entry, ReadBack(self._tally())).read_on((None, self._part(entry)), end)
         if not seals:
             return
         touched: set[str] = set()

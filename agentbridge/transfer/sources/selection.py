@@ -75,6 +75,13 @@ class Selection:
         if any("\0" in path or root_of(path, roots) is None for path in self.paths):
             raise Refusal(refusals.FETCH_FORBIDDEN)
 
+    def require_allowed(self, settings: NetworkSettings) -> None:
+        """For a request that was taken under earlier settings."""
+        self.require_within(settings.fetch_roots)
+        for folder in set(settings.private_folders).difference(self.private_folders):
+            if root_of(folder, self.paths) or any(root_of(path, [folder]) for path in self.paths):
+                raise Refusal(refusals.FETCH_FORBIDDEN)
+
 
 def root_of(path: str, roots: list[str]) -> str | None:
     """The innermost of `roots` that is or holds `path`, by text alone."""
