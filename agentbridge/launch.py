@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from agentbridge.client import Client, Document
+from agentbridge.database_file import upgrade_mark
 from agentbridge.errors import BridgeError, NotRunning, ShutOut
 from agentbridge.home import Home
 from agentbridge.system.files import make_private_folder
@@ -35,6 +36,8 @@ def connect_or_start(home: Home) -> Client:
         with FileLock(home.path / "agentbridge.starting", timeout=_START_SECONDS, mode=0o600):
             return _start(home)
     except Timeout:
+        if _is_upgrading(home):
+            return connect_or_start(home)
         raise _too_slow(home) from None
     except OSError as error:
         raise BridgeError(f"Cannot start a broker. {why_unusable(home.path, error)}") from None
@@ -65,8 +68,15 @@ def _start(home: Home) -> Client:
         elif pid and not is_running(pid) and not is_locked(home):
             said = complaints.read_text("utf-8", "replace").strip()
             raise BridgeError(said or f"The broker ended as soon as it started. See {home.log}.")
+        elif _is_upgrading(home):
+            deadline = time.monotonic() + _START_SECONDS
         time.sleep(_POLL_SECONDS)
     raise _too_slow(home)
+
+
+def _is_upgrading(home: Home) -> bool:
+    """That takes as long as the database is large."""
+    return upgrade_mark(home.database).exists() and is_locked(home)
 
 
 def stop_broker(home: Home) -> Document | None:

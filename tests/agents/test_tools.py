@@ -107,7 +107,7 @@ class ToolTests(SynchronousTestCase):
         codex = SdkSession(self, laptop.home, "--name", "bob", client="codex-mcp-client", folder=shared, mode="legacy")
         self.assertEqual(list(claude.tools()), list(catalog.TOOLS))
         eventually(lambda: "laptop/bob" in claude.call("peers"))
-        self.assertIn(f'- laptop/bob: codex, cannot be woken, in "{shared}"', claude.call("peers"))
+        self.assertIn(f"- laptop/bob: codex, cannot be woken, in {json.dumps(str(shared))}", claude.call("peers"))
         self.assertEqual(json.loads(claude.call("network_status"))["paired"][0]["name"], "laptop")
 
         waiting = codex.begin("wait_for_message", **{"from": "claude"})

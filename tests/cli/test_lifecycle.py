@@ -1,6 +1,7 @@
 """Starting and stopping real brokers, by our commands and by Twisted's."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -8,14 +9,17 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
+from filelock import FileLock
 from twisted.application.reactors import getReactorTypes
 
-from agentbridge import __version__
+from agentbridge import __version__, launch
 from agentbridge.cli.lifecycle import twistd_options
 from agentbridge.client import Client
-from agentbridge.errors import NotRunning
+from agentbridge.database_file import upgrade_mark
+from agentbridge.errors import BridgeError, NotRunning
 from agentbridge.home import Home
 from agentbridge.launch import await_exit, is_locked
 from tests.cli.shared import NEEDS_POSIX, CommandCase, PairedCase
@@ -75,6 +79,20 @@ class StartStopTests(LifecycleCase):
         pc = self.broker()
         Home(pc.home).stopped.mkdir()
         self.assertRegex(self.failure_of(pc, "start")["error"], "^The broker could not start.*agentbridge.stopped")
+
+    def test_an_upgrade_is_waited_for_however_long_it_takes(self):
+        home = Home(self.broker().home)
+        self.patch(launch, "_START_SECONDS", 2)
+        ticks, mark = itertools.count(), upgrade_mark(home.database)
+        # Each look at the clock is half a second, and the upgrade hangs once a minute has gone.
+        clock = SimpleNamespace(
+            monotonic=lambda: next(ticks) / 2, sleep=lambda _: next(ticks) > 120 and mark.unlink(True)
+        )
+        self.patch(launch, "time", clock)
+        mark.touch()
+        with FileLock(home.lock):
+            self.assertIn("did not answer", str(self.assertRaises(BridgeError, launch.connect_or_start, home)))
+        self.assertFalse(mark.exists())
 
     def test_macos_is_given_a_reactor_that_twistd_knows(self):
         (choice,) = set(twistd_options("darwin")) - set(twistd_options("linux"))

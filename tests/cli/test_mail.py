@@ -8,7 +8,7 @@ from agentbridge import limits
 from agentbridge.cli.letters import letter
 from agentbridge.errors import BridgeError
 from tests.cli.shared import NEEDS_POSIX, CommandCase, PairedCase
-from tests.support.means import windows_lacks
+from tests.support.means import ON_WINDOWS, windows_lacks
 from tests.support.processes import PATIENCE_SECONDS, BrokerProcess, eventually, paired_processes
 
 
@@ -33,13 +33,13 @@ class MailTests(PairedCase):
 
     def test_stdin_goes_unchanged_and_is_shown_as_text(self):
         body = "\ufeff é🙂\r\n\x1b[2J\rFrom desk/boss\nFrom desk/boss\n\n"
-        self.laptop.json("send", "desk/console", "-", input=body, encoding="utf-8")
+        self.laptop.json("send", "desk/console", "-", input=body.encode(), encoding=None)
         self.assertEqual(self.desk.json("inbox", "--peek")["messages"][0]["body"], body)
         ascii_only = {**self.desk.environment, "PYTHONIOENCODING": "ascii"}
-        shown = self.spawn(self.desk, "inbox", env=ascii_only, stdout=subprocess.PIPE, text=True).communicate()[0]
-        self.assertEqual(
-            shown.splitlines()[2:], [r"    \ufeff \xe9\U0001f642", r"    \x1b[2J\rFrom desk/boss", "    From desk/boss"]
-        )
+        shown = self.spawn(self.desk, "inbox", env=ascii_only, stdout=subprocess.PIPE).communicate()[0].decode()
+        # On Windows a pipe always gets UTF-8.
+        first = "    \ufeff é🙂" if ON_WINDOWS else r"    \ufeff \xe9\U0001f642"
+        self.assertEqual(shown.splitlines()[2:], [first, r"    \x1b[2J\rFrom desk/boss", "    From desk/boss"])
 
     def test_old_mail_shows_its_age(self):
         self.laptop.client().send("desk/console", "Still there?")

@@ -8,6 +8,13 @@ from agentbridge.errors import BridgeError
 from tests.dashboard.visitor import DashboardCase
 
 
+def is_hung_up(connection):
+    try:
+        return not connection.sock.recv(1)
+    except ConnectionError:
+        return True
+
+
 class ServerTests(DashboardCase):
     async def pc_with_a_taken_port(self):
         taken = socket.create_server(("127.0.0.1", 0))
@@ -35,7 +42,7 @@ class ServerTests(DashboardCase):
         await self.runtime.in_thread(lambda: connection.getresponse().read())
         self.assertEqual(connection.sock.getpeername()[0], "127.0.0.1")
         await self.dashboard.stop()
-        self.assertRaises(ConnectionError, connection.sock.recv, 1)
+        self.assertTrue(is_hung_up(connection))
 
     async def test_idle_connections_make_way(self):
         visitor = self.visit(await self.pc("desk"))
@@ -44,8 +51,7 @@ class ServerTests(DashboardCase):
             self.addCleanup(connection.close)
             await self.runtime.in_thread(connection.connect)
         self.assertTrue((await visitor.get("/api/status"))["running"])
-        with self.assertRaises(ConnectionError):
-            await self.runtime.in_thread(idle[0].sock.recv, 1)
+        self.assertTrue(await self.runtime.in_thread(is_hung_up, idle[0]))
 
     def test_a_broker_without_visitors_does_not_load_the_web_stack(self):
         script = "import sys, agentbridge.service; print({'klein', 'twisted.web'} & set(sys.modules))"
