@@ -41,7 +41,9 @@ class Bench(contextlib.ExitStack):
     def figure(self, what: str, value: float, unit: str, target: Target | None = None) -> None:
         self._results.figures.append(Figure(self._row, what, value, unit, target, []))
 
-    def compare(self, what: str, ours: float, medians: dict[str, float], rivals: list[str], target: Target) -> None:
+    def compare(
+        self, what: str, ours: float, medians: dict[str, float], rivals: list[str], target: Target | None
+    ) -> None:
         """Record how many times faster than the fastest of `rivals` we are."""
         measured = [medians[name] for name in rivals if name in medians]
         ratio = min(measured) / ours if measured else None

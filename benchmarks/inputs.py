@@ -1,13 +1,13 @@
-"""What is sent, generated from a seed, and the check that it arrived."""
+"""What is sent, generated from a seed or taken from installed source code, and the check that it arrived."""
 
 import os
 import random
-import shutil
 import sysconfig
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import attrs
+import twisted
 from blake3 import blake3
 
 from benchmarks.processes import Failed
@@ -17,6 +17,8 @@ GIB = 2**30
 
 _BLOCK_BYTES = 4 * MIB
 _FILES_PER_FOLDER = 100
+_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_TWISTED = Path(twisted.__file__).parent
 
 
 @attrs.frozen
@@ -37,6 +39,11 @@ class Source:
         for path in files_in(self.path):
             for _ in _blocks(path):
                 pass
+
+    def reread(self, paths: list[Path]) -> "Source":
+        """As it is now that those files have been edited."""
+        edited = {str(path.relative_to(self.path.parent)): _digest(path) for path in paths}
+        return attrs.evolve(self, digests=self.digests | edited)
 
     def check(self, copy: Path) -> None:
         arrived = _digests(copy)
@@ -84,27 +91,46 @@ class Inputs:
         return self._source(f"tree-{count}", f"{count:,} files of 0.2-8 kB", write)
 
     def library(self) -> Source:
-        """This Python's standard library, without bytecode, build files or installed packages."""
-        original = Path(sysconfig.get_path("stdlib"))
+        """This Python's standard library."""
+        return self._copy_of(_LIBRARY, "library", "Python library")
 
-        def is_wanted(path: Path) -> bool:
-            parts = path.relative_to(original).parts
-            return not (parts[0].startswith(("site-packages", "config-")) or "__pycache__" in parts)
+    def source_tree(self) -> Source:
+        return self._copy_of(_TWISTED, "twisted", "Twisted's source")
+
+    def modules(self, count: int) -> Source:
+        """Whole source files, drawn from Twisted and the standard library."""
 
         def write(root: Path) -> None:
-            paths = sorted(path for path in files_in(original) if is_wanted(path) and not path.is_symlink())
-            for path in self.chance(root.name).sample(paths, min(len(paths), self.scaled(len(paths)))):
-                copy = root / path.relative_to(original)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
+            modules = _modules()
+            for path, relative in self.chance(root.name).sample(modules, min(len(modules), self.scaled(count))):
+                _write(root / relative, path.read_bytes())
 
-        source = self._source("library", "Python library", write)
-        return attrs.evolve(source, label=f"{source.label} ({source.files:,} files, {source.bytes / MIB:.0f} MiB)")
+        return _with_size(self._source(f"modules-{count}", "a project", write))
+
+    def excerpts(self, count: int) -> Source:
+        """Files of 0.2 to 4 kB cut from that code, for trees with more files than are installed."""
+
+        def write(root: Path) -> None:
+            chance, code = self.chance(root.name), b"".join(path.read_bytes() for path, _ in _modules())
+            for number in range(self.scaled(count)):
+                start, folder = chance.randrange(len(code)), number // 25
+                path = root / f"package_{folder // 40}" / f"part_{folder}" / f"module_{number}.py"
+                _write(path, code[start : start + chance.randint(200, 4000)])
+
+        return _with_size(self._source(f"excerpts-{count}", "a project", write))
 
     def discard(self, source: Source) -> None:
         """Free the disk that a big file takes."""
         del self._made[source.path.name]
         source.path.unlink()
+
+    def _copy_of(self, original: Path, name: str, label: str) -> Source:
+        def write(root: Path) -> None:
+            paths = _installed(original)
+            for path in self.chance(name).sample(paths, min(len(paths), self.scaled(len(paths)))):
+                _write(root / path.relative_to(original), path.read_bytes())
+
+        return _with_size(self._source(name, label, write))
 
     def _source(self, name: str, label: str, write: Callable[[Path], None]) -> Source:
         if name not in self._made:
@@ -121,10 +147,37 @@ class Inputs:
 
 
 def files_in(root: Path) -> Iterator[Path]:
+    """Without git's own."""
     if root.is_file():
         yield root
-    for folder, _, names in os.walk(root):
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [name for name in subfolders if name != ".git"]
         yield from (Path(folder, name) for name in names)
+
+
+def _with_size(tree: Source) -> Source:
+    return attrs.evolve(tree, label=f"{tree.label} ({tree.files:,} files, {tree.bytes / MIB:.0f} MiB)")
+
+
+def _installed(root: Path) -> list[Path]:
+    """Without bytecode, build files or the packages that were added to it."""
+
+    def is_wanted(path: Path) -> bool:
+        parts = path.relative_to(root).parts
+        return not (parts[0].startswith(("site-packages", "config-")) or "__pycache__" in parts or path.is_symlink())
+
+    return sorted(filter(is_wanted, files_in(root)))
+
+
+def _modules() -> list[tuple[Path, Path]]:
+    """Real source files, each with its path from the top of a tree."""
+    found = [(path, path.relative_to(root.parent)) for root in (_TWISTED, _LIBRARY) for path in _installed(root)]
+    return [(path, relative) for path, relative in found if path.suffix == ".py"]
+
+
+def _write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
@@ -134,10 +187,11 @@ def _blocks(path: Path) -> Iterator[bytes]:
 
 
 def _digests(root: Path) -> dict[str, bytes]:
-    digests = {}
-    for path in files_in(root):
-        digest = blake3()
-        for block in _blocks(path):
-            digest.update(block)
-        digests[str(path.relative_to(root.parent))] = digest.digest()
-    return digests
+    return {str(path.relative_to(root.parent)): _digest(path) for path in files_in(root)}
+
+
+def _digest(path: Path) -> bytes:
+    digest = blake3()
+    for block in _blocks(path):
+        digest.update(block)
+    return digest.digest()

@@ -9,7 +9,7 @@ from benchmarks.tools import NAMES
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
-    rows = "\n".join(f"  {name:16}{row.__doc__.splitlines()[0]}" for name, row in ROWS.items())
+    rows = "\n".join(f"  {name:17}{row.__doc__.splitlines()[0]}" for name, row in ROWS.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Measure agent-bridge beside the other tools on PATH.\n"

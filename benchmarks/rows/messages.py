@@ -1,22 +1,22 @@
 """Messages from one PC to the other."""
 
 import collections
-import functools
 import itertools
 import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from agentbridge.client import Pending
 from benchmarks.bench import Bench
 from benchmarks.couriers import PAUSE_SECONDS, Clients, McpSessions, require_delivered
 from benchmarks.inputs import MIB, Source
+from benchmarks.links import SLOW, Link
 from benchmarks.processes import PATIENCE_SECONDS, Failed
 from benchmarks.race import check_and_discard, settle, warm_up
 from benchmarks.results import Target
-from benchmarks.rows import link
+from benchmarks.rows.link import FILE_BYTES
 from benchmarks.tools import OURS
 from benchmarks.tools.ours import Ours
 from benchmarks.tools.ssh import SshMaster
@@ -26,6 +26,7 @@ _SINGLE_MESSAGES_PER_ROUND = 60
 _BURST_MESSAGES = 10_000
 _IN_FLIGHT = 500
 _TICK_SECONDS = 0.01
+_THIN_TICK_SECONDS = 0.5
 _LAST = "That is all."
 
 
@@ -60,8 +61,14 @@ def busy(bench: Bench) -> None:
 
 def busy_slow_link(bench: Bench) -> None:
     """Messages during a transfer that fills the slow link."""
-    ours = Ours(bench, functools.partial(link.shaped, bench))
-    _during_transfer(bench, ours, bench.inputs.big_file(link.FILE_BYTES), bench.long_rounds, Target("under", 250))
+    ours = Ours(bench, SLOW)
+    _during_transfer(bench, ours, bench.inputs.big_file(FILE_BYTES), bench.long_rounds, Target("under", 250))
+
+
+def thin_link(bench: Bench) -> None:
+    """Messages and `verify` during a transfer at 1 Mbit/s, and at 250 kbit/s for longer than any timeout."""
+    _on_a_thin_link(bench, Link(1e6, 0.030), 15, Target("under", 1000))
+    _on_a_thin_link(bench, Link(250e3, 0.030), 45, None)
 
 
 def _texts(bench: Bench) -> Iterator[str]:
@@ -95,7 +102,7 @@ def _during_transfer(bench: Bench, ours: Ours, source: Source, rounds: int, targ
         settle(source)
         with ThreadPoolExecutor(1) as pool:
             transfer = pool.submit(ours.send, source)
-            delays += [arrived - left for left, arrived in _stream(clients, _on_each_tick(texts, until=transfer))]
+            delays += [arrived - left for left, arrived in _stream(clients, _each(_TICK_SECONDS, texts, transfer))]
         check_and_discard(source, transfer.result().copy)
         rates.append(source.bytes / MIB / transfer.result().seconds)
     bench.timing(f"message during a {source.label}", OURS, delays)
@@ -104,12 +111,50 @@ def _during_transfer(bench: Bench, ours: Ours, source: Source, rounds: int, targ
     bench.figure("the transfer's rate meanwhile", statistics.median(rates), "MiB/s")
 
 
-def _on_each_tick(texts: Iterator[str], until: Future) -> Iterator[str]:
+def _on_a_thin_link(bench: Bench, link: Link, seconds: int, target: Target | None) -> None:
+    ours, source = Ours(bench, link), bench.inputs.big_file(int(seconds * link.bytes_per_second))
+    clients = Clients(ours)
+    settle(source)
+    with ThreadPoolExecutor(3) as pool:
+        transfer = pool.submit(ours.send, source)
+        verifying, watching = pool.submit(_verify_often, ours, transfer), pool.submit(_count_setbacks, ours, transfer)
+        times = _stream(clients, _each(_THIN_TICK_SECONDS, _texts(bench), transfer))
+    check_and_discard(source, transfer.result().copy)
+    delays, round_trips = [arrived - left for left, arrived in times], verifying.result()
+    bench.timing(f"message during a {source.label}, {link}", OURS, delays)
+    bench.figure(f"slowest of {len(delays)} messages, {link}", max(delays) * 1000, "ms", target)
+    bench.figure(f"slowest of {len(round_trips)} answers to verify, {link}", max(round_trips), "ms", target)
+    bench.figure(f"pauses and lost links, {link}", watching.result(), "times", Target("at most", 0))
+    bench.figure(f"the transfer's share, {link}", link.share(source.bytes, transfer.result().seconds), "%")
+
+
+def _verify_often(ours: Ours, until: Future) -> list[float]:
+    """The round trips, in ms. One that fails is the row's failure."""
+    round_trips = []
+    while not (round_trips and until.done()):
+        wait([until], timeout=2)
+        round_trips.append(ours.sender.run("verify", ours.receiver.name)[1]["roundTripMs"])
+    return round_trips
+
+
+def _count_setbacks(ours: Ours, until: Future) -> int:
+    """At either end. A link that is lost and made again between two looks still shows, as another connection."""
+    consoles = [ours.sender.client(), ours.receiver.client()]
+    pauses, was_paused, connections = 0, False, set()
+    while not wait([until], timeout=0.1).done:
+        paused = any(each["status"] == "paused" for console in consoles for each in console.transfers())
+        pauses += paused and not was_paused
+        was_paused = paused
+        connections |= ours.receiver.callers()
+    return pauses + max(0, len(connections) - 1)
+
+
+def _each(seconds: float, texts: Iterator[str], until: Future) -> Iterator[str]:
     """By the clock: a sender that waited for each message would send few during a stall, and so hide it."""
     began = time.perf_counter()
     for tick, text in enumerate(texts, 1):
         yield text
-        time.sleep(max(0, began + tick * _TICK_SECONDS - time.perf_counter()))
+        time.sleep(max(0, began + tick * seconds - time.perf_counter()))
         if until.done():
             return
 

@@ -1,22 +1,22 @@
 """What a broker costs when little is asked of it."""
 
-import contextlib
-import json
-import sqlite3
+import statistics
 import time
-import uuid
 
 import psutil
 
 from agentbridge.client import Client
 from benchmarks.bench import Bench
-from benchmarks.processes import Failed, timed
+from benchmarks.past import fill_with_read_mail, fill_with_transfers
+from benchmarks.processes import Failed
 from benchmarks.race import settle, warm_up
 from benchmarks.results import THE_SAME, Target
 from benchmarks.tools import OURS
 from benchmarks.tools.ours import Broker, Ours
 
 _READ_MESSAGES = 1_000_000
+_FINISHED_TRANSFERS = 30_000
+_STARTS_PER_ROUND = 2
 _COMMANDS_PER_ROUND = 10
 _CALLS_PER_ROUND = 300
 _IDLE_SECONDS = 20
@@ -28,7 +28,7 @@ def inbox(bench: Bench) -> None:
     count = bench.inputs.scaled(_READ_MESSAGES)
     brokers = {"no read messages": Broker(bench, "empty"), f"{count:,} read messages": Broker(bench, "full")}
     empty, full = brokers.values()
-    _fill_with_read_mail(bench, full, count)
+    fill_with_read_mail(bench, full, full.client(), "console", ["Some old news. " * 10] * count)
     # Both have then just started.
     empty.stop()
     empty.start()
@@ -49,6 +49,28 @@ def inbox(bench: Bench) -> None:
         raise Failed(f"the broker knows of {known:,} read messages, not {count:,}")
 
 
+def old_transfers(bench: Bench) -> None:
+    """A broker's start and memory with 30,000 finished transfers, against with none."""
+    count = bench.inputs.scaled(_FINISHED_TRANSFERS)
+    none, many = Ours(bench), Ours(bench)
+    brokers = {"no finished transfers": none.receiver, f"{count:,} finished transfers": many.receiver}
+    ids = fill_with_transfers(bench, many, count)
+    for ours in (none, many):
+        ours.sender.stop()
+    settle()
+    turns = []
+    for _ in range(_STARTS_PER_ROUND * bench.rounds):
+        turns.append({stock: _restart(broker) for stock, broker in brokers.items()})
+    without, among = (bench.timing(f"start, {stock}", OURS, [turn[stock][0] for turn in turns]) for stock in brokers)
+    bench.figure(f"start with {count:,} against none", without / among, "x", THE_SAME)
+    without, among = (statistics.median(turn[stock][1] for turn in turns) for stock in brokers)
+    bench.figure(f"resident memory with {count:,}", among, "MiB")
+    bench.figure(f"cost in memory with {count:,} against none", among / without, "x", Target("at most", 1.1))
+    for id in (ids[0], ids[-1]):
+        if (status := many.receiver.call("transfer", id=id)["status"]) != "completed":
+            raise Failed(f"a finished transfer is {status}")
+
+
 def idle(bench: Bench) -> None:
     """Processor time and memory of two linked brokers with nothing to do."""
     ours = Ours(bench)
@@ -66,14 +88,23 @@ def idle(bench: Bench) -> None:
         raise Failed("the link did not stay up")
 
 
+def _restart(broker: Broker) -> tuple[float, float]:
+    """The seconds until it can list its transfers, and its resident MiB then."""
+    broker.stop()
+    began = time.perf_counter()
+    broker.start()
+    broker.call("transfers")
+    return time.perf_counter() - began, broker.memory_mib("VmRSS")
+
+
 def _processor_seconds(broker: Broker) -> float:
     times = psutil.Process(broker.pid).cpu_times()
     return times.user + times.system
 
 
 def _time_command(broker: Broker) -> float:
-    seconds, output = timed(*broker.command("inbox", "--peek", "--json"))
-    _require_the_unread(json.loads(output)["messages"])
+    seconds, page = broker.run("inbox", "--peek")
+    _require_the_unread(page["messages"])
     return seconds
 
 
@@ -88,26 +119,3 @@ def _time_call(console: Client) -> float:
 def _require_the_unread(messages: list[dict]) -> None:
     if [message["body"] for message in messages] != [_UNREAD]:
         raise Failed(f"the inbox showed {len(messages):,} messages instead of the unread one")
-
-
-def _fill_with_read_mail(bench: Bench, broker: Broker, count: int) -> None:
-    """Copy a message that really was sent and read, under new ids, while the broker is stopped."""
-    broker.client("historian").send("console", "Some old news. " * 10)
-    console = broker.client()
-    console.mark_read(console.inbox())
-    broker.stop()
-    chance = bench.inputs.chance("ids")
-    with contextlib.closing(sqlite3.connect(broker.home.database)) as database, database:
-        database.create_function("new_id", 0, lambda: str(uuid.UUID(int=chance.getrandbits(128), version=4)))
-        database.execute("PRAGMA cache_size = -500000")
-        columns = [name for (name,) in database.execute("SELECT name FROM pragma_table_info('messages') WHERE NOT pk")]
-        # The triggers keep their totals right only for mail that arrives waiting.
-        changes = {"id": "new_id()", "conversation": "new_id()", "waiting": "1"}
-        database.execute(
-            f"""WITH RECURSIVE copies(n) AS (SELECT 2 WHERE ?1 > 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?1)
-            INSERT INTO messages ({", ".join(columns)})
-            SELECT {", ".join(changes.get(name, name) for name in columns)} FROM messages, copies""",
-            [count],
-        )
-        database.execute("UPDATE messages SET waiting = 0 WHERE waiting")
-    broker.start()

@@ -3,15 +3,17 @@
 import json
 import re
 import sysconfig
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from agentbridge.client import Client
 from agentbridge.errors import NotRunning
 from agentbridge.home import Home
 from benchmarks.bench import Bench
 from benchmarks.inputs import Source
+from benchmarks.links import DIRECT, Link
 from benchmarks.processes import LOOPBACK, PATIENCE_SECONDS, finish, timed, unused_port, wait_until
 from benchmarks.results import Target
 from benchmarks.tools.tool import Delivery, Tool
@@ -31,7 +33,7 @@ class Broker:
 
     def start(self) -> None:
         self._process = self._bench.start(*self.command("run"))
-        self.pid: int = self._process.await_ready(self._status, f"the broker {self.name}")["pid"]
+        self.pid: int = self._process.await_ready(self._status, f"the broker {self.name}", interval=0.005)["pid"]
 
     def stop(self) -> None:
         self.call("stop")
@@ -39,6 +41,11 @@ class Broker:
 
     def command(self, *arguments: object) -> list[object]:
         return [COMMAND, *arguments, "--home", self.home.path]
+
+    def run(self, *arguments: object) -> tuple[float, dict[str, Any]]:
+        """The seconds that a command takes, and its JSON."""
+        seconds, output = timed(*self.command(*arguments, "--json"))
+        return seconds, json.loads(output)
 
     def call(self, operation: str, **arguments: object) -> dict[str, Any]:
         with Client(self.home, timeout=PATIENCE_SECONDS) as client:
@@ -54,6 +61,11 @@ class Broker:
     def await_peer(self, name: str) -> None:
         wait_until(lambda: any(peer["name"] == name for peer in self.call("peers")["peers"]), f"{name} to be online")
 
+    def callers(self) -> set[int]:
+        """The ports from which other brokers are connected to it."""
+        connections = psutil.Process(self.pid).net_connections("tcp4")
+        return {each.raddr.port for each in connections if each.raddr and each.laddr.port == self.port}
+
     def memory_mib(self, field: str) -> float:
         """`VmRSS` is what is resident now, and `VmHWM` the most that ever was."""
         return int(re.findall(rf"{field}:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text())[0]) / 1024
@@ -66,24 +78,24 @@ class Broker:
 
 
 class Ours(Tool):
-    """Two linked brokers. Given the receiver's port, `route` returns the one to dial."""
+    """Two linked brokers."""
 
     name = "ours"
-    method = "``agent-bridge send-files`` between two running, linked brokers with default settings"
+    method = "``agent-bridge send-files``, unless the work says otherwise, between two running, linked brokers"
     commands = (COMMAND,)
     version_command = (COMMAND, "--version")
 
-    def __init__(self, bench: Bench, route: Callable[[int], int] | None = None, **network: object) -> None:
+    def __init__(self, bench: Bench, link: Link = DIRECT, **network: object) -> None:
         self._bench = bench
         self.sender = Broker(bench, "sender", **network)
         self.receiver = Broker(bench, "receiver", **network)
-        port = route(self.receiver.port) if route else self.receiver.port
+        port = link.route(bench, self.receiver.port)
         self.sender.call("link", address=f"{LOOPBACK}:{port}", code=self.receiver.call("pair")["code"])
         self.sender.await_peer("receiver/console")
 
     def send(self, source: Source) -> Delivery:
-        seconds, output = timed(*self.sender.command("send-files", "receiver/console", source.path, "--json"))
-        return Delivery(seconds, self.receiver.home.inbox / json.loads(output)["id"] / source.path.name)
+        seconds, sent = self.sender.run("send-files", "receiver/console", source.path)
+        return Delivery(seconds, self.receiver.home.inbox / sent["id"] / source.path.name)
 
     def record_peak_memory(self, target: Target | None = None) -> None:
         for broker in (self.sender, self.receiver):
