@@ -9,7 +9,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from twisted.internet.defer import Deferred, fail
+from twisted.internet.defer import Deferred, DeferredLock, fail
 from twisted.python.failure import Failure
 
 from agentbridge import database_file
@@ -33,6 +33,7 @@ class _Job(NamedTuple):
     work: Callable[[sqlite3.Connection], object]
     done: Deferred[Any]
     alone: bool = False
+    commits: bool = True
 
 
 class Database:
@@ -46,6 +47,7 @@ class Database:
         # Its own thread, since going through the pool would take longer than most commits. None tells it to end.
         self._thread: threading.Thread | None = None
         self._queued: SimpleQueue[_Job | None] = SimpleQueue()
+        self._reading = DeferredLock()
         # The rest belongs to that thread. A job that was taken for a transaction and could not join it goes next.
         self._put_off: list[_Job | None] = []
         self._opened: tuple[sqlite3.Connection, Watch] | None = None
@@ -74,6 +76,31 @@ class Database:
     def run_alone(self, work: Callable[[sqlite3.Connection], T]) -> Deferred[T]:
         """For work that makes its own transactions. It runs once."""
         return self._give(_Job(work, Deferred(), alone=True))
+
+    def rehearse(self, work: Callable[[sqlite3.Connection], T]) -> Deferred[T]:
+        """Run `work` and undo it. A few writes that are never committed need no room on the disk."""
+
+        def undone(db: sqlite3.Connection) -> T:
+            try:
+                return work(db)
+            finally:
+                db.rollback()
+
+        return self._give(_Job(undone, Deferred(), alone=True, commits=False))
+
+    async def read_aside(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """For a read that may be slow. It gets a connection of its own, so that no job waits for it."""
+
+        def read() -> T:
+            with contextlib.closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as db:
+                return work(db)
+
+        try:
+            async with self._reading:
+                return await self._runtime.in_thread(read)
+        except sqlite3.Error:
+            # A job finds out what is wrong, and says so.
+            return await self.run(work)
 
     async def look_after(self) -> None:
         """For each tick, so that an idle broker too finds that a fault has passed or that its home has gone."""
@@ -145,7 +172,7 @@ class Database:
         finally:
             if jobs[0].alone or db.total_changes != changes:
                 watch.after_writing()
-        if db.total_changes != changes:
+        if db.total_changes != changes and jobs[0].commits:
             self.fault = None
         return outcomes
 

@@ -1,6 +1,7 @@
 """Looking back at mail, read or not."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from sqlite3 import Connection
 from typing import TypeVar
@@ -45,8 +46,11 @@ class MailHistory:
             spawn(self._keep_up())
 
     async def find(self, lookup: history.Lookup, *, ask_for_receipts: bool = False) -> Document:
-        run = self._once_indexed if lookup.needs_index else self._database.run
-        letters, more = await run(lambda db: history.find(db, lookup))
+        look = functools.partial(history.find, lookup=lookup)
+        if lookup.needs_index:
+            letters, more = await self._once_indexed(look, may_be_slow=bool(lookup.words))
+        else:
+            letters, more = await self._database.run(look)
         if ask_for_receipts:
             letters = await self._receipts.glance(letters)
         return {"messages": [self._as_message(letter) for letter in letters], "more": more}
@@ -67,10 +71,21 @@ class MailHistory:
             return message | {"host": letter.host}
         return message | {"unread": letter.recipient == CONSOLE and letter.state == "stored"}
 
-    async def _once_indexed(self, look: Callable[[Connection], T]) -> T:
-        """`look` shares a job with the last step, so it sees all the mail that there is."""
+    async def _once_indexed(self, look: Callable[[Connection], T], *, may_be_slow: bool = False) -> T:
+        try:
+            if not may_be_slow:
+                return await self._catch_up(look)
+            await self._catch_up(index.newest)
+        except BridgeError:
+            # On a full disk, the last step can still be taken in memory.
+            if found := await self._database.rehearse(functools.partial(_step, look=look)):
+                return found[0]
+            raise
+        return await self._database.read_aside(look)
+
+    async def _catch_up(self, look: Callable[[Connection], T]) -> T:
         async with self._indexing:
-            while not (found := await self._database.run(lambda db: [] if index.extend(db) else [look(db)])):
+            while not (found := await self._database.run(_step, look)):
                 pass
         return found[0]
 
@@ -93,3 +108,8 @@ class MailHistory:
 
     async def _settle(self, session: Session) -> None:
         await self._database.run(history.settle, session.name, session.cwd)
+
+
+def _step(db: Connection, look: Callable[[Connection], T]) -> list[T]:
+    """`look` shares a job with the last step of indexing, so it sees all the mail that there is."""
+    return [] if index.extend(db) else [look(db)]

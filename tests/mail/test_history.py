@@ -1,6 +1,7 @@
 """Looking back at mail, through real brokers."""
 
 import sqlite3
+import threading
 from contextlib import closing
 
 from hypothesis import given, settings
@@ -11,9 +12,10 @@ from agentbridge import limits
 from agentbridge.errors import InvalidInput
 from agentbridge.mail import words
 from agentbridge.mail.notices import notice
-from agentbridge.mail.sql import index
+from agentbridge.mail.sql import history, index
 from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import Sender
+from tests.mail.disks import fill, mount_small_disk
 from tests.support.brokers import BrokerCase, later
 
 DAY = 24 * 3600
@@ -159,6 +161,36 @@ class SearchTests(HistoryCase):
         self.assertEqual(await reached_after_a_tick(), 1)
         await self.write(*["burst"] * 300)
         self.assertEqual([await reached_after_a_tick(), await reached_after_a_tick()], [1, 301])
+
+    async def test_mail_does_not_wait_for_a_search(self):
+        began, may_end, find = threading.Event(), threading.Event(), history.find
+        self.addCleanup(may_end.set)
+
+        def slow(db, lookup):
+            began.set()
+            may_end.wait()
+            return find(db, lookup)
+
+        await self.write("the first")
+        self.patch(history, "find", slow)
+        searching = later(found(self.desk, search="t*"))
+        await self.until(began.is_set)
+        sending = later(self.write("meanwhile"))
+        await self.until(lambda: sending.called)
+        may_end.set()
+        self.assertEqual(await searching, ["the first"])
+
+    async def test_a_full_disk_hides_no_mail_that_has_yet_to_be_indexed(self):
+        await self.desk.stop()
+        mount_small_disk(self, self.desk.home.path, 8)
+        await self.desk.start()
+        await self.write("last words", conversation="talk")
+        hog = fill(self.desk.home.path)
+        for filters in ({"search": "words"}, {"conversation": "talk"}):
+            self.assertEqual(await found(self.desk, **filters), ["last words"])
+        self.assertIn("disk is full", (await self.desk.status())["problems"][0])
+        hog.unlink()
+        self.assertEqual((await self.desk.conversations())["conversations"][0]["messages"], 1)
 
 
 class WordTests(SynchronousTestCase):
