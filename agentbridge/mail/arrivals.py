@@ -69,6 +69,7 @@ class Arrivals:
             sent_at=min(now, message.created_at) if send.waited_ms is None else now - send.waited_ms,
             wake=send.wake,
             body=message.body,
+            arrived_at=now,
             quiet=store.is_quiet(message.conversation_id),
         )
         if link.speaks(MAIL) and not link.speaks(HOLD):
@@ -87,7 +88,8 @@ class Arrivals:
         if not self._known.recalled:
             raise BridgeError("It is not yet known whose mail this is.")
         names = self._names_for(letter.recipient)
-        letter = letter._replace(recipient=names[0], arrived_at=self._runtime.now())
+        if names[0] != letter.recipient:
+            letter = letter._replace(recipient=names[0])
         storing = self._database.run(store.receive, letter, names, after)
         self._mailboxes.expect(letter.recipient)
         self._mailboxes.announce(await storing)
@@ -139,4 +141,4 @@ class Arrivals:
         if holder is None:
             return [typed]
         names = [holder.name, backlog.out_of_reach(holder.name)]
-        return [*(names if self._directory.holder(typed, from_afar=True) else reversed(names)), typed]
+        return [*(reversed(names) if self._directory.is_private(holder) else names), typed]

@@ -158,7 +158,11 @@ class Sending:
         states: list[Document] = []
         remarks = []
         for copy, fate in zip(copies, fates, strict=True):
-            copy = copy._replace(recipient=fate.recipient or copy.recipient)
+            if fate.recipient and fate.recipient != copy.recipient:
+                copy = copy._replace(recipient=fate.recipient)
+            if fate.state == "delivered" and not (fate.unknown or fate.wont_wake):
+                states.append({"to": copy.recipient_address, "state": fate.state})
+                continue
             target = Target(self._network.keyring.pairing(copy.destination), copy.recipient)
             nearest = fate.unknown and self._directory.nearest(target)
             optional = {"error": fate.error, "unknown": fate.unknown, "nearest": nearest, "wontWake": fate.wont_wake}

@@ -1,5 +1,6 @@
 """What the mail database holds."""
 
+import functools
 from typing import Literal, NamedTuple
 
 from agentbridge.wire.records import Sender
@@ -10,6 +11,9 @@ HERE = ""
 BROKER = "broker"
 
 NoticeKind = Literal["transfer", "transfer-progress", "undelivered", "left-mail", "withdrawn", "unclaimed"]
+
+# The same object for each letter of a burst, which is quicker both to get and to look up.
+_sender = functools.lru_cache(256)(Sender)
 
 
 class Letter(NamedTuple):
@@ -42,7 +46,7 @@ class Letter(NamedTuple):
 
     @property
     def sender(self) -> Sender:
-        return Sender(self.sender_id, self.sender_name, self.sender_agent)
+        return _sender(self.sender_id, self.sender_name, self.sender_agent)
 
     def on_the_wire(self) -> Document:
         return {

@@ -4,10 +4,19 @@ UPDATE messages INDEXED BY unread SET arrived_at = sent_at WHERE waiting AND des
 
 -- `clean` inserts finished mail anew, to pack its pages.
 DROP TRIGGER waits;
+-- A statement for each row, since one for both makes SQLite build a temporary table for every message.
 CREATE TRIGGER waits AFTER INSERT ON messages WHEN new.waiting BEGIN
-    INSERT INTO backlog VALUES
-        (new.origin, new.destination, new.recipient, 1, new.size), (new.origin, new.destination, '', 1, new.size)
+    INSERT INTO backlog VALUES (new.origin, new.destination, new.recipient, 1, new.size)
     ON CONFLICT (origin, destination, recipient) DO UPDATE SET count = count + 1, size = size + new.size;
+    INSERT INTO backlog VALUES (new.origin, new.destination, '', 1, new.size)
+    ON CONFLICT (origin, destination, recipient) DO UPDATE SET count = count + 1, size = size + new.size;
+END;
+DROP TRIGGER waits_no_more;
+CREATE TRIGGER waits_no_more AFTER UPDATE OF waiting ON messages WHEN old.waiting AND NOT new.waiting BEGIN
+    UPDATE backlog SET count = count - 1, size = size - old.size
+    WHERE origin = old.origin AND destination = old.destination AND recipient = old.recipient;
+    UPDATE backlog SET count = count - 1, size = size - old.size
+    WHERE origin = old.origin AND destination = old.destination AND recipient = '';
 END;
 CREATE TRIGGER readdressed AFTER UPDATE OF recipient ON messages
 WHEN old.waiting AND new.waiting AND old.recipient != new.recipient BEGIN

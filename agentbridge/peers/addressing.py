@@ -67,8 +67,11 @@ class Directory:
     def holder(self, name: str, *, from_afar: bool) -> Holder | None:
         """Whom `name` means on this PC, online or not. To another PC, a private session has never been."""
         session = self._presence.sessions.get(name)
-        holder = _holder(session) if session else self._known.find("", name)
-        return None if holder and from_afar and self._presence.is_private(holder.folder) else holder
+        holder = session.holder if session else self._known.find("", name)
+        return None if holder and from_afar and self.is_private(holder) else holder
+
+    def is_private(self, holder: Holder) -> bool:
+        return self._presence.is_private(holder.folder)
 
     def reachable(self, name: str) -> Session | None:
         """The session that another PC means by `name`, if it is online and may be reached."""
@@ -155,9 +158,10 @@ class Directory:
         pc, slash, name = (part.strip() for part in address.partition("/"))
         if not slash:
             return None, pc
-        paired = any(pc == pairing.name for pairing in self._network.keyring.pairings)
-        is_own = not paired and pc.lower() == self._network.settings.name.lower()
-        return None if is_own else self._network.pairing(pc), name
+        for pairing in self._network.keyring.pairings:
+            if pairing.name == pc:
+                return pairing, name
+        return None if pc.lower() == self._network.settings.name.lower() else self._network.pairing(pc), name
 
     def _refuse_what_is_elsewhere(self, name: str) -> None:
         pairings = self._network.keyring.pairings
@@ -203,11 +207,7 @@ class Directory:
         return CONSOLE if name.lower() == CONSOLE else name
 
     def _note(self, session: Session) -> None:
-        self._known.note("", _holder(session))
-
-
-def _holder(session: Session) -> Holder:
-    return Holder(session.name, session.id, session.agent, session.cwd)
+        self._known.note("", session.holder)
 
 
 def _online(link: Link) -> list[Peer]:

@@ -5,7 +5,7 @@ is pinned in that link's snapshot: as itself if it is still online, and otherwis
 """
 
 import contextlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from agentbridge import limits
@@ -23,7 +23,7 @@ class Roster:
         self._presence = presence
         self._switchboard = switchboard
         self._entries = {session.sender: session.advertise() for session in presence.sessions.values()}
-        self._pins: dict[Link, Counter[Sender]] = defaultdict(Counter)
+        self._pins: dict[Link, dict[Sender, int]] = defaultdict(dict)
         presence.on_change.append(self._refresh)
         switchboard.snapshot = lambda: list(self._entries.values())
         switchboard.on_up.append(self._publish)
@@ -31,17 +31,18 @@ class Roster:
     def pin(self, link: Link, sender: Sender) -> bool:
         """False while another sender of the same name is pinned, since a snapshot lists each name once."""
         pins = self._pins[link]
-        if sender not in pins and any(other.name == sender.name for other in pins):
+        count = pins.get(sender, 0)
+        if not count and any(other.name == sender.name for other in pins):
             return False
-        pins[sender] += 1
-        if pins[sender] == 1 and sender not in self._entries:
+        pins[sender] = count + 1
+        if not count and sender not in self._entries:
             self._publish(link)
         return True
 
     def unpin(self, link: Link, sender: Sender) -> None:
         pins = self._pins[link]
-        pins[sender] -= 1
-        if pins[sender]:
+        pins[sender] = count = pins[sender] - 1
+        if count:
             return
         del pins[sender]
         if not pins:

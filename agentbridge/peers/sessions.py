@@ -9,6 +9,7 @@ from pathlib import PurePath
 import attrs
 
 from agentbridge import __version__
+from agentbridge.peers.known import Holder
 from agentbridge.wire.names import find_named
 from agentbridge.wire.records import Activity, Sender
 from agentbridge.wire.schema import Document, clip
@@ -44,6 +45,10 @@ class Session:
     @functools.cached_property
     def sender(self) -> Sender:
         return Sender(self.id, self.name, self.agent)
+
+    @functools.cached_property
+    def holder(self) -> Holder:
+        return Holder(self.name, self.id, self.agent, self.cwd)
 
     def describe(self) -> Document:
         """As `peers` shows it."""

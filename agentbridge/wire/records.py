@@ -1,5 +1,6 @@
 """The records of a link, but for those that carry files."""
 
+import functools
 from typing import Annotated, Any, Literal
 
 import attrs
@@ -72,7 +73,7 @@ class Peer:
     def can_be_woken(self) -> bool:
         return self.auto_wake if self.wake_available is None else self.wake_available
 
-    @property
+    @functools.cached_property
     def sender(self) -> Sender:
         return Sender(self.id, self.name, self.job_agent or self.agent)
 

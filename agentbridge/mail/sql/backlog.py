@@ -8,6 +8,8 @@ from agentbridge.mail import holds
 from agentbridge.mail.sql import index
 from agentbridge.mail.tables import BROKER, HERE, Letter
 
+_IF_FULL = """SELECT recipient FROM backlog WHERE origin = ? AND destination = ? AND recipient = ?
+    AND (count >= ? OR size >= ?)"""
 _UNREAD = "messages INDEXED BY unread WHERE waiting AND destination = '' AND recipient = ?"
 
 
@@ -32,15 +34,14 @@ def everything(db: Connection) -> list[Waiting]:
 
 
 def lack_of_room(db: Connection, letter: Letter) -> str | None:
-    rows = db.execute(
-        "SELECT * FROM backlog WHERE origin = ? AND destination = ? AND recipient IN (?, '') ORDER BY recipient DESC",
-        [letter.origin, letter.destination, letter.recipient],
-    )
-    full = next((each for each in map(Waiting._make, rows) if each.is_full), None)
+    own = [letter.recipient, limits.WAITING_PER_RECIPIENT, limits.WAITING_BYTES_PER_RECIPIENT]
+    total = ["", limits.WAITING_PER_PC, limits.WAITING_BYTES_PER_PC]
+    route = [letter.origin, letter.destination]
+    full = db.execute(f"{_IF_FULL} UNION ALL {_IF_FULL}", [*route, *own, *route, *total]).fetchone()
     if full is None:
         return None
     whose = f"for {letter.recipient_address.partition(' ')[0]}"
-    if not full.recipient:
+    if not full[0]:
         whose = f"{'for' if letter.destination else 'from'} {letter.host or 'this PC'} in all"
     if letter.destination == HERE:
         return f"{holds.MAILBOX_FULL} {whose}. Send again once some has been read."

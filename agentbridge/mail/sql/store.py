@@ -13,6 +13,8 @@ from agentbridge.mail.tables import BROKER, COLUMNS, HERE, Letter
 from agentbridge.wire import refusals
 
 _INSERT = f"INSERT INTO messages ({COLUMNS}, size) VALUES ({', '.join('?' * len(Letter._fields))}, ?)"
+# For each message SQLite would build a table out of `id IN (?, ?)`, which costs more than the lookup.
+_STORED_HERE = "SELECT id, recipient, seq FROM messages WHERE id = ? AND destination = ''"
 _UNREAD = "messages INDEXED BY unread WHERE waiting AND destination = '' AND recipient = :recipient"
 _MATCHING = f"""
     SELECT {COLUMNS} FROM {_UNREAD} AND seq > :after
@@ -86,10 +88,7 @@ def receive(db: Connection, letter: Letter, names: list[str], after: str | None)
 
     `after` is the id of a message that must be there first.
     """
-    rows = db.execute(
-        "SELECT id, recipient, seq FROM messages WHERE id IN (?, ?) AND destination = ''", [letter.id, after]
-    )
-    found = rows.fetchall()
+    found = db.execute(f"{_STORED_HERE} UNION ALL {_STORED_HERE}", [letter.id, after]).fetchall()
     if seq := next((seq for id, recipient, seq in found if id == letter.id and recipient in names), None):
         known = Letter._make(db.execute(f"SELECT {COLUMNS} FROM messages WHERE seq = ?", [seq]).fetchone())
         compared = ("origin", "sender_name", "sender_agent", "conversation", "reply_to", "hop")
@@ -121,7 +120,7 @@ def knows(db: Connection, id: str) -> bool:
 
 def unread(db: Connection, recipient: str, query: Query, *, needs_loud: bool) -> list[Letter]:
     """A page of unread mail. With `needs_loud`, nothing unless some that matches is not quiet."""
-    values = {**attrs.asdict(query), "recipient": recipient, "loud": False}
+    values = {**attrs.asdict(query, recurse=False), "recipient": recipient, "loud": False}
     if needs_loud and not db.execute(_MATCHING, {**values, "loud": True, "limit": 1}).fetchone():
         return []
     page, room = [], limits.INBOX_PAGE_CHARACTERS
