@@ -146,7 +146,9 @@ def _count_setbacks(ours: Ours, until: Future) -> int:
         pauses += paused and not was_paused
         was_paused = paused
         connections |= ours.receiver.callers()
-    return pauses + max(0, len(connections) - 1)
+    if not connections:
+        raise Failed("the link was never seen during the transfer")
+    return pauses + len(connections) - 1
 
 
 def _each(seconds: float, texts: Iterator[str], until: Future) -> Iterator[str]:

@@ -116,9 +116,9 @@ def _race_edits(
                     copy, taken = our_copy, entrant.carry(path, our_copy).whole
                 else:
                     copy, taken = their_copy, entrant.update(path, their_copy)
-                project.source.check(copy)
                 seconds[entrant.name].append(taken)
                 carried[entrant.name].append((link.carried() - before) / 1000)
+                project.source.check(copy)
                 progress(f"  {entrant.name:12}{taken:8.3f} s  {carried[entrant.name][-1]:,.1f} kB")
     for way in ways:
         work = f"3 edits, {project.source.label}, {way.name}"
