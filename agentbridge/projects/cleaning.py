@@ -32,8 +32,8 @@ def tidy(store: Store) -> None:
         return
     copies = [copy for copy in all_copies(store.home) if copy["project"] == store.project]
     names = _needed_versions(store, copies)
+    catalog["bases"] = {name: version for version in store.versions() if (name := versions.name_of(version)) in names}
     catalog["sends"] = {name: held for name, held in catalog["sends"].items() if name in names}
-    catalog["bases"] = {name: version for name, version in catalog["bases"].items() if name in names}
     trees = [version["tree"] for version in catalog["bases"].values()]
     for copy in copies:
         steps = [*copy["applies"], *filter(None, [copy["writing"]])]

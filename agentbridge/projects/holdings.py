@@ -56,6 +56,14 @@ def read_catalog(store: Path) -> Catalog:
     return {"format": FORMAT, "sends": {}, "bases": {}, "commits": [], "packs": [], "tidy_bytes": 0, "refused": []}
 
 
+def versions_in(catalog: Catalog) -> list[Version]:
+    """All whose files are in the store, the sends last."""
+    sends = [held["send"] for held in catalog["sends"].values()]
+    bases = {name_of(base): base for send in sends for base in send["bases"]}
+    others = [version for name, version in (catalog["bases"] | bases).items() if name not in catalog["sends"]]
+    return [*others, *(send["version"] for send in sends)]
+
+
 def unpacking_order(home: Home, catalog: Catalog, project: str, transfer: str) -> dict[str, Description] | None:
     """The transfers in the inbox to unpack, ending with `transfer`. None if something that they build on is gone."""
     order: dict[str, Description] = {}

@@ -62,8 +62,10 @@ class Recipient:
             for name, held in reversed(self._sends.items())
         ]
         # A third PC's send, of which only the files came here.
-        for name, version in reversed(store.catalog["bases"].items()):
-            choices.append((name, None, [store.wrapper(version["tree"])], [store.wrapper(version["tree"])]))
+        for version in reversed(store.versions()):
+            if name_of(version) not in self._sends:
+                files = [store.wrapper(version["tree"])]
+                choices.append((name_of(version), None, files, files))
         lacking, needs, known = set(commits), list[Need](), list[str]()
         for name, transfer, provided, tips in choices:
             if name in self._holds and (not needs or lacking.intersection(provided)):

@@ -20,7 +20,7 @@ from typing import IO, Any
 from agentbridge.errors import BridgeError
 from agentbridge.home import Home
 from agentbridge.projects.commands import Commands, Running, recent_git, terminated
-from agentbridge.projects.holdings import projects_folder, read_catalog, store_folder
+from agentbridge.projects.holdings import projects_folder, read_catalog, store_folder, versions_in
 from agentbridge.projects.versions import Version, name_of
 from agentbridge.system.files import make_private_folder
 from agentbridge.system.locks import inheritable_lock
@@ -101,8 +101,7 @@ class Store:
         (self._objects / "info" / "alternates").write_bytes(terminated(map(Path.as_posix, self._borrowed), "\n"))
 
     def versions(self) -> list[Version]:
-        sent = {name: held["send"]["version"] for name, held in self.catalog["sends"].items()}
-        return list((self.catalog["bases"] | sent).values())
+        return versions_in(self.catalog)
 
     def write(self, kind: str, content: bytes) -> str:
         """What `git hash-object -w` does, without a process for each of these few small objects."""
@@ -165,7 +164,7 @@ class Store:
         other = read_catalog(folder)
         self.borrow(folder / "objects")
         self.keep(commit for commit in other["commits"] if len(commit) == len(self.empty))
-        for version in [*other["bases"].values(), *(held["send"]["version"] for held in other["sends"].values())]:
+        for version in versions_in(other):
             if self.has(version["tree"]):
                 self.add_base(version)
 

@@ -76,8 +76,6 @@ def _unpack_one(store: Store, transfer: str) -> None:
     store.commits.update(commits)
     send = cast(Send, {key: value for key, value in description.items() if key in Send.__annotations__})
     store.catalog["sends"][name_of(send["version"])] = {"send": send, "commits": commits, "exchanged": {}}
-    for base in send["bases"]:
-        store.catalog["bases"].setdefault(name_of(base), base)
 
 
 def _check(store: Store, description: Description) -> list[str]:

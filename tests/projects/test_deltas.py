@@ -124,6 +124,16 @@ class DeltaTests(ProjectCase):
         self.assertEqual(away.files(), self.here.files())
         eventually(lambda: not list(Home(self.laptop.home).outgoing_packs.iterdir()))
 
+    def test_sends_that_crossed_still_merge_when_their_base_is_long_past(self):
+        self.enterContext(mock.patch.multiple(cleaning, _RECENT_SENDS=1, _MOST_PACKS=0))
+        self.apply(self.first, self.there)
+        self.carry(self.there.edit(20, "desk 1"), self.here)
+        back, out = self.send(self.there.edit(20, "desk 2"), self.here), self.send(self.here.edit(0, "2"), self.there)
+        self.apply(back, self.here)
+        self.apply(out, self.there)
+        self.carry(self.here.edit(0, "laptop 3"), self.there.edit(20, "desk 3"))
+        self.assertRegex(self.there.read("poem.txt"), "(?s)laptop 3.*desk 3")
+
     def test_two_sessions_send_at_once(self):
         with ThreadPoolExecutor() as pool:
             sends = list(pool.map(self.send, [self.here.edit(1, "second")] * 2, [self.there] * 2))
