@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from agentbridge.errors import BridgeError, InvalidInput, NotFound
 from agentbridge.home import Home
-from agentbridge.projects import checkouts, history, trees, versions
+from agentbridge.projects import ancestry, checkouts, trees, versions
+from agentbridge.projects.ancestry import Details
 from agentbridge.projects.arrivals import arrived, ask_again
 from agentbridge.projects.cleaning import UNDOABLE, tidy
 from agentbridge.projects.commands import StrPath
 from agentbridge.projects.copies import Apply, Position, all_copies, load_copy, new_id, own_clock
-from agentbridge.projects.history import Details
 from agentbridge.projects.merging import Merge, untouched_base
 from agentbridge.projects.outlines import restore_outline
 from agentbridge.projects.packs import Send
@@ -60,16 +60,15 @@ def apply_project(
             raise BridgeError(ask_again(client, sender, description)) from None
         if sender:
             store.catalog["sends"][versions.name_of(send["version"])]["exchanged"].setdefault(sender.rpartition("/")[0])
-        details = history.read_details(store, send["details"])
+        details = ancestry.read_details(store, send["details"])
         search = Search(git, store, send, details)
         folder, worktree = search.named(folder) if folder else search.default(Path(os.path.realpath(cwd)))
         run = Run(store, folder, dry_run=dry_run, merge=merge)
         run.result["leftOut"] = send["leftOut"]
-        if worktree:
-            run.finish_earlier(worktree)
-        elif run.may_write(store.empty, Merged(send["files"], [])):
+        if not worktree and run.may_write(store.empty, Merged(send["files"], [])):
             worktree = search.create(folder)
-        if worktree:
+        if worktree and not run.resume(worktree, id):
+            run.finish_earlier(worktree)
             _apply(run, worktree, id, send, details)
         tidy(store)
         return run.result
@@ -140,14 +139,14 @@ def _was_discarded(worktree: Worktree, snapshot: str, send: Send, details: Detai
         (last["reached"], last["head"]) == (copy["clock"], repository.head)
         and version["clock"][origin] >= copy["clock"].get(origin, 0)
         and last["after"] != snapshot == worktree.committed_tree()
-        and history.common_commit(repository, details) is not None
+        and ancestry.common_commit(repository, details) is not None
     )
 
 
 def _bring_history(run: Run, worktree: Worktree, send: Send, details: Details) -> Position | None:
     """Where the checkout is to go, if it follows the sender."""
     store, repository, head = run.store, worktree.repository, send["version"]["head"]
-    if not repository or repository.prefix or not history.has_history(send):
+    if not repository or repository.prefix or not ancestry.has_history(send):
         return None
     follows = checkouts.may_follow(repository, worktree.copy, send["branch"], details)
     if head and head != repository.head:

@@ -3,9 +3,9 @@
 import contextlib
 
 from agentbridge.projects import trees
+from agentbridge.projects.ancestry import Details, is_ancestor
 from agentbridge.projects.commands import terminated
 from agentbridge.projects.copies import Copy, Position
-from agentbridge.projects.history import Details, is_ancestor
 from agentbridge.projects.listing import Disk
 from agentbridge.projects.repository import Repository
 from agentbridge.projects.store import Store

@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from agentbridge.projects import history, obstacles, trees, versions
-from agentbridge.projects.history import Details
+from agentbridge.projects import ancestry, obstacles, trees, versions
+from agentbridge.projects.ancestry import Details
 from agentbridge.projects.packs import Send
 from agentbridge.projects.store import Store
 from agentbridge.projects.trees import Entry, Merged
@@ -90,7 +90,7 @@ class Merge:
         if not repository or repository.prefix != self._send["prefix"]:
             return None
         known = heads and repository.git.text("merge-base", *filter(None, heads), statuses=(0, 1, 128, 129))
-        return known or history.common_commit(repository, self._details)
+        return known or ancestry.common_commit(repository, self._details)
 
     def _tree_of(self, commit: str | None) -> str:
         """As a snapshot would have it, with the files of its submodules."""

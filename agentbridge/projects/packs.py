@@ -38,7 +38,7 @@ class Send(TypedDict):
     branch: str | None
     # The way from the top of the repository to the folder, if only that folder was sent.
     prefix: str
-    # A commit that holds the long lists of `history.Details`, so that they travel only when they change.
+    # A commit that holds the long lists of `ancestry.Details`, so that they travel only when they change.
     details: str
     # Earlier versions that the recipient may have to merge against.
     bases: list[Version]

@@ -39,6 +39,20 @@ class Run:
             )
         self.notes += writing.finish(worktree)
 
+    def resume(self, worktree: Worktree, transfer: str, *, backwards: bool = False) -> bool:
+        """If the apply of this very transfer was cut short, finish that or take it back."""
+        pending, store = worktree.copy["writing"], self.store
+        if not pending or self.dry_run or not (store.has(pending["before"]) and store.has(pending["after"])):
+            return False
+        begun = [each for each in pending["outcome"]["applies"] if each not in worktree.copy["applies"]]
+        if [(each["transfer"], each["undone"]) for each in begun] != [(transfer, False)]:
+            return False
+        self.result["changed"] = list(trees.diff(store, pending["before"], pending["after"]))
+        self.result["runByTools"] = sensitive.run_by_tools(self.result["changed"])
+        self.notes += writing.finish(worktree, backwards=backwards)
+        self.result["written"] = True
+        return True
+
     def needless(self) -> Applied:
         self.notes.append(f"{self._folder} already has this send or a newer one, so nothing was changed.")
         return self.result

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentbridge.errors import BridgeError, InvalidInput, NotFound, NotRunning
-from agentbridge.projects import history, notes, sensitive, trees, versions, writing
+from agentbridge.projects import ancestry, notes, sensitive, trees, versions, writing
+from agentbridge.projects.ancestry import Details
 from agentbridge.projects.cleaning import tidy
 from agentbridge.projects.commands import StrPath
 from agentbridge.projects.copies import load_copy, new_id, own_clock, save_copy
-from agentbridge.projects.history import Details
 from agentbridge.projects.listing import Disk
 from agentbridge.projects.packs import DIFF_NAME, FORMAT, MOST_BASES, MOST_LEFT_OUT, PACK_NAME, Send, first_line
 from agentbridge.projects.recipients import Recipient, tips_of
@@ -136,7 +136,7 @@ def _describe(
         "files": files,
         "branch": repository.branch if repository and not repository.prefix else None,
         "prefix": repository.prefix if repository else "",
-        "details": history.write_details(store, details),
+        "details": ancestry.write_details(store, details),
         "bases": bases[-MOST_BASES:],
         "leftOut": _left_out(worktree, included),
     }
@@ -149,9 +149,9 @@ def _history(worktree: Worktree, bases: list[Version]) -> tuple[list[str], str]:
     for held in worktree.store.catalog["sends"].values():
         version = held["send"]["version"]
         if (version["origin"], version["head"]) == (worktree.copy["id"], worktree.repository.head):
-            details = history.read_details(worktree.store, held["send"]["details"])
+            details = ancestry.read_details(worktree.store, held["send"]["details"])
             return details["commits"], details["ancestors"]
-    return history.recent_history(worktree.repository, {base["head"] for base in bases})
+    return ancestry.recent_history(worktree.repository, {base["head"] for base in bases})
 
 
 def _left_out(worktree: Worktree, included: set[str]) -> list[str]:
@@ -218,7 +218,7 @@ def _for_notice(name: str, summary: str, changed: list[str]) -> dict[str, Any]:
 def _write_pack(worktree: Worktree, recipient: Recipient, send: Send, details: Details, path: Path) -> list[str]:
     """Gives the commits that the send consists of, which are then in the store too."""
     store = worktree.store
-    commits = history.commits_of(send, details, store.wrap)
+    commits = ancestry.commits_of(send, details, store.wrap)
     packed, needs, known = recipient.plan(commits)
     with open(path, "wb") as file:
         file.write(first_line({**send, "needs": needs, "commits": packed}))

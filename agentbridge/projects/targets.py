@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from agentbridge.errors import BridgeError, InvalidInput
 from agentbridge.home import Home
-from agentbridge.projects import history, trees
+from agentbridge.projects import ancestry, trees
+from agentbridge.projects.ancestry import Details
 from agentbridge.projects.commands import Commands
 from agentbridge.projects.copies import Copy, all_copies, load_copy
-from agentbridge.projects.history import Details
 from agentbridge.projects.listing import Disk
 from agentbridge.projects.packs import Send
 from agentbridge.projects.repository import Repository, find_repository
@@ -65,11 +65,11 @@ class Search:
 
     def create(self, folder: Path) -> Worktree:
         folder.mkdir(parents=True, exist_ok=True)
-        if history.has_history(self._send):
+        if ancestry.has_history(self._send):
             self._git.output("init", "--quiet", f"--object-format={self._store.algorithm}", folder)
         repository = find_repository(self._git, folder)
         worktree = self._opened(load_copy(self._store.home, folder), repository)
-        if repository and history.has_history(self._send):
+        if repository and ancestry.has_history(self._send):
             worktree.copy["position"] = {"branch": repository.branch, "head": None, "added": []}
         return worktree
 
@@ -104,7 +104,7 @@ class Search:
         if repository and repository.algorithm != self._store.algorithm:
             return None
         same_place = repository and repository.prefix == self._send["prefix"]
-        if self._is_kin(copy) or (repository and same_place and history.common_commit(repository, self._details)):
+        if self._is_kin(copy) or (repository and same_place and ancestry.common_commit(repository, self._details)):
             return self._opened(copy, repository)
         # Only the files are left to go by. Their names come first, since the folder may be somebody's whole home.
         store = self._store

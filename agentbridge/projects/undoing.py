@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agentbridge.errors import BridgeError, NotFound
 from agentbridge.home import Home
-from agentbridge.projects import trees, writing
+from agentbridge.projects import trees
 from agentbridge.projects.cleaning import UNDOABLE, tidy
 from agentbridge.projects.commands import Commands
 from agentbridge.projects.copies import Apply, Copy, Outcome, all_copies, load_copy
@@ -34,10 +34,7 @@ def undo_apply(home: Home, git: Commands, transfer: str, folder: Path | None, *,
         raise BridgeError("That apply can no longer be undone: what it replaced has been cleaned away.")
     worktree = Worktree(git, store, copy, find_repository(git, Path(copy["folder"])))
     run = Run(store, worktree.folder, dry_run=dry_run, merge=merge)
-    if record not in copy["applies"] and not dry_run:
-        run.notes += writing.finish(worktree, backwards=True)
-        run.result["written"] = True
-    else:
+    if not run.resume(worktree, transfer, backwards=True):
         run.finish_earlier(worktree)
         revert(run, worktree, record)
     tidy(store)

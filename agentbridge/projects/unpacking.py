@@ -5,7 +5,7 @@ import shutil
 from typing import cast
 
 from agentbridge.errors import BridgeError
-from agentbridge.projects import history, trees
+from agentbridge.projects import ancestry, trees
 from agentbridge.projects.commands import TooMuch, terminated
 from agentbridge.projects.holdings import unpacking_order
 from agentbridge.projects.packs import PACK_NAME, BadPack, Description, Send, read_description
@@ -80,9 +80,9 @@ def _unpack_one(store: Store, transfer: str) -> None:
 
 def _check(store: Store, description: Description) -> list[str]:
     """Git has checked each object and its links. What is left is that they are the ones described, and not too many."""
-    details = history.read_details(store, description["details"])
-    commits = history.commits_of(description, details, store.wrapper)
-    head = description["version"]["head"] if history.has_history(description) else None
+    details = ancestry.read_details(store, description["details"])
+    commits = ancestry.commits_of(description, details, store.wrapper)
+    head = description["version"]["head"] if ancestry.has_history(description) else None
     new = [commit for commit in commits if commit not in store.commits]
     facts = store.alone.text(
         "cat-file", "--batch-check=%(objecttype) %(objectsize)", stdin=terminated(new, "\n")

@@ -46,7 +46,8 @@ class InterruptionTests(ProjectCase):
         sent = self.cut_short()
         for folder in (self.here, self.there):
             folder.edit(20, "meanwhile", "done").edit(20, "meanwhile", "unreached")
-        self.assertIn("cut short", self.apply(sent, self.there)["notes"][0])
+        applied = self.apply(sent, self.there)
+        self.assertEqual((applied["changed"], applied["written"]), (["done", "half", "missing", "unreached"], True))
         self.assert_alike()
         self.assertEqual(self.there.view(), self.here.view())
 

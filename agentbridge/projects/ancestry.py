@@ -37,7 +37,7 @@ class Details(TypedDict):
 
 def recent_history(repository: Repository, shared: Collection[str | None]) -> tuple[list[str], str]:
     """`commits` and `ancestors`. The commits reach back to those of `shared`, so as to join on to them."""
-    lines = [line.split() for line in _ancestry(repository, "--parents")]
+    lines = [line.split() for line in _ancestors_of(repository, "--parents")]
     ancestors = " ".join(line[0][:_ABBREVIATION] for line in lines)
     # A subfolder's commits have the rest of the repository in them.
     if repository.prefix or not lines:
@@ -69,7 +69,7 @@ def common_commit(repository: Repository, details: Details) -> str | None:
     if is_ancestor(repository.head, details):
         return repository.head
     theirs = set(details["ancestors"].split())
-    return next((commit for commit in _ancestry(repository) if commit[:_ABBREVIATION] in theirs), None)
+    return next((commit for commit in _ancestors_of(repository) if commit[:_ABBREVIATION] in theirs), None)
 
 
 def write_details(store: Store, details: Details) -> str:
@@ -99,7 +99,7 @@ def has_history(send: Send) -> bool:
     return not send["prefix"] and bool(send["branch"] or send["version"]["head"])
 
 
-def _ancestry(repository: Repository, *options: str) -> list[str]:
+def _ancestors_of(repository: Repository, *options: str) -> list[str]:
     if not repository.head:
         return []
     return repository.git.text("rev-list", f"--max-count={_MOST_ANCESTORS}", *options, repository.head, "--").split(
