@@ -31,7 +31,8 @@ def send_project(
     with cli.connect() as client:
         with progress.refusing_when_away():
             sent = client.send_project(to, folder, message=message, include=include, queue=no_wait)
-        sent |= progress.see_through(cli, client, sent, no_wait)
+        # The transfer's own paths are those of the pack.
+        sent = {**sent, **progress.see_through(cli, client, sent, no_wait), "paths": sent["paths"]}
     if sent.get("status", "completed") == "completed":
         outcome = f"Sent to {sent.get('peer', to)} ({formats.size(sent['bytes'])})."
     else:

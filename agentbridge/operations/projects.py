@@ -40,17 +40,19 @@ class ProjectOperations:
 
     @operation
     async def held_sends(self, to: str, project: Token, transfers: TransferIds) -> Document:
-        """`{pc, held?}`: what the PC of `to` has of a project, stored or still in those transfers' folders.
+        """`{pc, held?, outdated?}`: what the PC of `to` has of a project, stored or in those transfers' folders.
 
-        `pc` is empty for this PC, and `held` is missing if the other cannot be asked.
+        `pc` is empty for this PC, and `held` is missing if the other is away, or is too `outdated` to be asked.
         """
         pc = self._directory.resolve(to).pc
         if pc is None:
             return {"pc": "", **await self._held(project, transfers)}
         link = self._switchboard.links.get(pc.id)
         answer: Document = {"pc": pc.name}
-        if link is None or not link.speaks(FEATURE):
+        if link is None:
             return answer
+        if not link.speaks(FEATURE):
+            return {**answer, "outdated": True}
         try:
             question = {"type": "held-sends", "project": project, "transfers": transfers}
             return {**answer, "held": (await link.request(question, _ANSWER_SECONDS)).held or []}

@@ -27,6 +27,7 @@ class Recipient:
 
     # Empty for this PC.
     pc: str
+    outdated: bool
     # The latest sends that came from it or reached it, newest first. One that was cancelled is not among them.
     had: list[Version]
 
@@ -45,6 +46,7 @@ class Recipient:
     def hear_answer(self) -> None:
         answer = self._question.result()
         self.pc, self._holds = answer["pc"], set(answer.get("held", ()))
+        self.outdated = answer.get("outdated", False)
         exchanged = [name for name, held in reversed(self._sends.items()) if self.pc in held["exchanged"]]
         arrived = [name for name in exchanged[:_RECENT_SENDS] if name in self._holds or self._has_arrived(name)]
         self.had = [self._sends[name]["send"]["version"] for name in arrived]

@@ -89,7 +89,9 @@ def send_project(
         tidy(store)
     if repository and repository.prefix:
         remarks.append(f"Only {repository.prefix} of its repository goes, as plain files without history.")
-    return {**started, "summary": summary, "leftOut": send["leftOut"], "notes": remarks}
+    if recipient.outdated:
+        remarks.append(f"{recipient.pc} can apply this only once it has agent-bridge 0.2 or newer.")
+    return {**started, "paths": [str(folder)], "summary": summary, "leftOut": send["leftOut"], "notes": remarks}
 
 
 def _included(worktree: Worktree, patterns: Iterable[str]) -> list[str]:

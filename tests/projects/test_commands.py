@@ -2,8 +2,9 @@
 
 import os
 
-from tests.projects.support import ProjectCase
+from tests.projects.support import Folder, ProjectCase
 from tests.support.means import windows_lacks
+from tests.upgrade.released import ReleasedBroker
 
 
 class CommandTests(ProjectCase):
@@ -11,6 +12,7 @@ class CommandTests(ProjectCase):
         here = self.repository().edit(1, "laptop").write({".env": "A=1", ".envrc": "use nix"})
         sent = self.laptop.json("send-project", "desk/console", "-m", "Run the tests", cwd=here.path)
         self.assertEqual((sent["status"], sent["leftOut"]), ("completed", [".env (may hold a secret)"]))
+        self.assertEqual(sent["paths"], [str(here.path)])
         (notice,) = self.desk.json("inbox", "--wait", "30")["messages"]
         for part in ("Run the tests", "2 files (1 edited, 1 new)", ".envrc", f"apply {sent['id']}"):
             self.assertIn(part, notice["body"])
@@ -24,6 +26,17 @@ class CommandTests(ProjectCase):
         here.edit(5, "line 5")
         applied = self.laptop.json(*command, cwd=self.folder)
         self.assertEqual((applied["folder"], applied["changed"]), (str(here.path), ["poem.txt"]))
+
+    def test_a_pc_with_the_first_release_applies_it_after_upgrading(self):
+        old = ReleasedBroker(self, "old").start()
+        old.link_to(self.laptop)
+        self.addCleanup(self.laptop.call, "unlink", pc="old")
+        copy = Folder(self.folder / "old", old)
+        sent = self.send(self.repository(), copy)
+        self.assertIn("0.2 or newer", sent["notes"][0])
+        old.upgrade().start()
+        self.apply(sent, copy)
+        self.assertEqual(copy.files(), self.here.files())
 
     def test_without_git(self):
         self.repository()
