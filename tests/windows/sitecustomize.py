@@ -1,6 +1,7 @@
-"""Stand-ins for what Wine gets wrong in silence. `.ci/with-wine` has each Windows Python load this as it starts."""
+"""Stand-ins for what Wine only pretends to do. `.ci/with-wine` has each Windows Python load this as it starts."""
 
 import os
+import sys
 
 from agentbridge.system import births
 
@@ -15,3 +16,9 @@ def _symlink(*_, **__):
 os.symlink = _symlink
 # Wine gives a folder's last change as its time of creation, so its number alone must tell it from others.
 births.birthmark = lambda path: str(os.stat(path).st_ino)
+
+if "twisted.trial" in sys.orig_argv:
+    from agentbridge.system import files
+
+    # Wine's icacls does nothing, and starting it would be half of a test's time. Brokers that are processes still do.
+    files.require_private = os.lstat
