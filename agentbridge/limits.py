@@ -1,4 +1,4 @@
-"""Every bound and interval. Times are in seconds."""
+"""The bounds that the protocol fixes, and those that several parts share. Times are in seconds."""
 
 KIB = 1024
 MIB = 1024 * KIB

@@ -60,13 +60,17 @@ def outcome(result: Document) -> list[str]:
             heading = f"Sent {amount} to {result['peer']}."
         else:
             heading = f"Fetched {amount} from {result['peer']} into {result['inbox']}"
-    return [one_line(heading), *contents(result)]
+    return [*map(one_line, filter(None, [heading, result.get("note")])), *contents(result)]
 
 
 def contents(progress: Document, most: int | None = None) -> list[str]:
     """What a transfer holds and what it does not, with at `most` so many lines of each."""
-    title, names = ("Source", progress["paths"]) if "paths" in progress else ("Holds", progress.get("names", []))
-    held = _section(title, names, most or _LINES_SHOWN, progress.get("nameCount", 0))
+    if project := progress.get("project"):
+        held = [one_line(f"Project {project['name']}: {project['summary']}")]
+    else:
+        title = "Source" if "paths" in progress else "Holds" if "inbox" in progress else "Asked for"
+        names = progress.get("paths") or progress.get("names", [])
+        held = _section(title, names, most or _LINES_SHOWN, progress.get("nameCount", 0))
     note = _section("Note", progress.get("message", "").splitlines(), most or _LINES_SHOWN)
     return [*held, *note, *_section("Left out", progress.get("skipped", []), most)]
 

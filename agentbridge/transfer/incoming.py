@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import attrs
 from twisted.internet.defer import Deferred, DeferredLock, succeed
@@ -19,10 +20,17 @@ from agentbridge.transfer.engine.consumer import Consumer
 from agentbridge.transfer.engine.inventory import Inventory
 from agentbridge.transfer.engine.resume import Resume
 from agentbridge.transfer.engine.space import ENTRY_BYTES, Space
-from agentbridge.transfer.engine.staging import Staging, acknowledged, discard_parts, require_publishable
+from agentbridge.transfer.engine.staging import (
+    Staging,
+    acknowledged,
+    discard_empty_folders,
+    discard_parts,
+    require_publishable,
+)
 from agentbridge.transfer.faults import Fault, is_fatal, is_passing, require_within_limit
 from agentbridge.transfer.machine import Machine
 from agentbridge.transfer.record import Contents
+from agentbridge.transfer.slots import Slots
 from agentbridge.transfer.states import DECIDED, INCOMING, Event, State
 from agentbridge.wire import refusals
 from agentbridge.wire.files import Fetch
@@ -54,6 +62,8 @@ class Incoming(Machine):
     TABLE = INCOMING
 
     _space: Space
+    # An idle transfer keeps its manifest in memory, so there are as few of those as of running ones.
+    _idle_places: Slots
 
     _inflow: _Inflow | None = attrs.field(init=False, default=None)
     # Held while its files are being looked over or let go of.
@@ -78,7 +88,7 @@ class Incoming(Machine):
         if self._inflow and self._inflow.link is not link and self._fire(Event.SETBACK):
             spawn(self._let_go())
         # A fetch is repeated until its offer comes. From then on the source looks after it.
-        is_due = record.reach == "nothing" and self._ask_at <= self._runtime.clock.seconds()
+        is_due = record.wish and record.reach == "nothing" and self._ask_at <= self._runtime.clock.seconds()
         if self._state is State.WAITING and is_due and link and link.speaks(STREAM) and self._channel.has_room(link):
             spawn(self._ask(link))
 
@@ -86,8 +96,12 @@ class Incoming(Machine):
         """A sender that has gone quiet loses its slot and its reserved space, and takes them again if it comes back."""
         if inflow := self._inflow:
             inflow.idle_ticks = 0 if inflow.consumer.busy else inflow.idle_ticks + 1
-            if inflow.idle_ticks == limits.IDLE_TRANSFER_SECONDS and self._fire(Event.SILENCE):
+            if inflow.idle_ticks == limits.IDLE_TRANSFER_SECONDS and self._state is State.RECEIVING:
                 inflow.consumer.release_space()
+                self._fire(Event.SILENCE)
+                if not self._idle_places.take(self, self._lane):
+                    self._fire(Event.SETBACK)
+                    spawn(self._let_go())
         super().tick()
 
     def has_room(self) -> bool:
@@ -156,6 +170,12 @@ class Incoming(Machine):
         if self._fire(Event.REFUSAL):
             self._on_settled(self)
 
+    def _fire(self, event: Event, **changes: Any) -> bool:
+        taken = super()._fire(event, **changes)
+        if self._state is not State.IDLE:
+            self._idle_places.release(self)
+        return taken
+
     def _waiting_for(self) -> str:
         record, link = self._record, self._link
         assert record.pc is not None
@@ -192,14 +212,16 @@ class Incoming(Machine):
             self._fire(Event.OFFERED)
         await self._close_inflow()
         id, manifest, files = self._record.id, proposal.manifest, self._store.files
-        await self._runtime.in_thread(self._inspect, manifest, dialect.bounds)
+        is_new = await self._runtime.in_thread(self._inspect, manifest, dialect.bounds, is_modern(link))
         self._fire(Event.OFFERED)
-        if self._state is State.OPENING and self._record.reach == "nothing":
+        if self._state is State.OPENING and is_new:
             await self._runtime.in_thread(lambda: manifests.write(files.make_folder(id), Inventory(manifest)))
-            self._change(reach="accepted", other=proposal.sender, contents=Contents.of(manifest), cover=proposal.cover)
         if self._state is not State.OPENING:
             return None
-        if self._saved.reach == "nothing":
+        self._change(reach="accepted", other=proposal.sender, contents=Contents.of(manifest))
+        if is_modern(link):
+            self._change(cover=proposal.cover)
+        if is_new or self._saved.reach == "nothing":
             await self._save()
         staging = Staging(files.folder(id), self._home.inbox / id, manifest, dialect.tally)
         resume = await self._runtime.in_thread(staging.recover)
@@ -212,15 +234,19 @@ class Incoming(Machine):
         self._inflow.consumer.registerProducer(self._inflow, True)
         return resume
 
-    def _inspect(self, manifest: Manifest, bounds: Bounds) -> None:
-        """Blocks."""
-        record = self._record
+    def _inspect(self, manifest: Manifest, bounds: Bounds, may_change: bool) -> bool:
+        """Blocks. Gives whether the manifest is new. It may replace one of which nothing has arrived."""
+        record, destination = self._record, self._home.inbox / self._record.id
         require_within_limit(manifest.bytes, self._network.settings.max_transfer_bytes)
-        if record.reach == "nothing":
-            require_publishable(manifest, bounds, str(self._home.inbox / record.id))
-            self._space.require(manifest.bytes + len(manifest.paths) * ENTRY_BYTES)
-        elif manifests.read(self._store.files.folder(record.id)).manifest != manifest:
-            raise Refusal(refusals.MANIFEST_CHANGED)
+        if record.reach != "nothing":
+            if manifests.read(self._store.files.folder(record.id)).manifest == manifest:
+                return False
+            if record.bytes or record.files or not may_change:
+                raise Refusal(refusals.MANIFEST_CHANGED)
+            discard_empty_folders(destination)
+        require_publishable(manifest, bounds, str(destination))
+        self._space.require(manifest.bytes + len(manifest.paths) * ENTRY_BYTES)
+        return True
 
     def _after_opening(self) -> Deferred[None]:
         """What follows an offer without waiting for its answer is taken up in order once that is known."""

@@ -18,7 +18,7 @@ from agentbridge.peers.addressing import Directory
 from agentbridge.peers.advertising import Roster
 from agentbridge.runtime import Runtime, Signal, shielded, spawn
 from agentbridge.transfer.dialects.channel import Channel, RemoteRefusal
-from agentbridge.transfer.faults import Fault, as_fault, reported_by
+from agentbridge.transfer.faults import Fault, as_fault, is_passing, reported_by
 from agentbridge.transfer.notices import Notices, is_of_interest
 from agentbridge.transfer.record import Debt, Transfer, same_peer
 from agentbridge.transfer.slots import Slots
@@ -97,8 +97,10 @@ class Machine:
         try:
             await saving
         except OSError as error:
-            await self.fail(error)
-            raise as_fault(error) from None
+            # A fetch is repeated until its offer comes, so the source need not have it on disk.
+            if self._record.started_here or not is_passing(error):
+                await self.fail(error)
+                raise as_fault(error) from None
         self.nudge()
 
     async def cancel(self) -> bool:
@@ -150,10 +152,13 @@ class Machine:
             spawn(self._notices.tell_progress(record))
 
     def expire_if_from_before(self, time: float) -> None:
-        if self._record.active_at < time and self._state not in DECIDED and not self._is_next_in_line():
-            doubt = (
-                "The files may have arrived." if self._record.reach in ("whole", "dispatched") else "Start it again."
-            )
+        record = self._record
+        if record.ended and record.updated_at < time:
+            # By now it has expired at the other end too.
+            self._paid("farewell")
+        elif record.active_at < time and self._state not in DECIDED and not self._is_next_in_line():
+            advice = "Start it again." if record.started_here else f"{record.peer} can start it again."
+            doubt = "The files may have arrived." if record.reach in ("whole", "dispatched") else advice
             self.fail(Fault(refusals.EXPIRED, f"It expired while waiting for {self._waiting_for()}. {doubt}"))
 
     async def close(self) -> None:
@@ -166,6 +171,9 @@ class Machine:
 
     def _waiting_for(self) -> str:
         raise NotImplementedError
+
+    def _halt(self) -> None:
+        """It has just ended. Stop whatever would go on changing its record."""
 
     async def _let_go(self) -> None:
         """Stop all work on it. This may be repeated."""
@@ -234,7 +242,8 @@ class Machine:
             owed.append("farewell")
         if "note" in record.owed:
             owed.append("note")
-        self._fire(event, owed=owed, error=fault and fault.local, public_error=fault and str(fault))
+        if self._fire(event, owed=owed, error=fault and fault.local, public_error=fault and str(fault)):
+            self._halt()
         return self._settle()
 
     def _hear(self, words: str, *, tell: bool) -> Deferred[None]:

@@ -37,18 +37,24 @@ class Notices:
         # Always the same id, so that nobody is told the same thing twice.
         id = str(uuid.uuid5(_OUTCOME_IDS, f"{transfer.id} {transfer.status}"))
         received = transfer.direction == "receive"
-        body = self._arrival(transfer) if received and transfer.status == "completed" else self.line(transfer)
+        body = "\n".join([self.line(transfer), *_more_about(transfer)])
         origin = (transfer.other, transfer.pc) if received else (NOTIFIER, None)
         letter = notice("transfer", id, transfer.own.name, transfer.id, body, self._runtime.now(), *origin, transfer.id)
         await self._mailboxes.notify(letter, supersedes=_progress_conversation(transfer))
 
-    def _arrival(self, transfer: Transfer) -> str:
-        """What follows the first blank line is the sender's note, and nothing else is."""
-        lines = [self.line(transfer)]
-        if project := transfer.cover.project:
-            lines.append(one_line(f"Project {project.name}: {project.summary}"))
-            lines.append(f"Apply it with `agent-bridge apply {transfer.id}`. The folder above has a diff to read.")
-        return "\n".join([*lines, "", transfer.cover.message] if transfer.cover.message else lines)
+
+def _more_about(transfer: Transfer) -> list[str]:
+    """What follows the first blank line is the sender's note, and nothing else is."""
+    contents, project, note = transfer.contents, transfer.cover.project, transfer.cover.message
+    about = [one_line(f"Project {project.name}: {project.summary}")] if project else []
+    if transfer.status != "completed":
+        more = f" and {unnamed:,} more" if (unnamed := contents.name_count - len(contents.names)) else ""
+        return about if project or not contents.names else [one_line(f"Files: {', '.join(contents.names)}{more}")]
+    if transfer.direction == "send":
+        return []
+    if project:
+        about.append(f"Apply it with `agent-bridge apply {transfer.id}`. The folder above has a diff to read.")
+    return [*about, "", note] if note else about
 
 
 def is_of_interest(transfer: Transfer) -> bool:

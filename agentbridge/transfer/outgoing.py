@@ -99,9 +99,10 @@ class Outgoing(Machine):
 
     # One attempt.
 
-    async def _send(self, link: Link) -> None:
-        is_first = self._record.reach == "nothing"
-        inventory = await self._list(link)
+    async def _send(self, link: Link, *, afresh: bool = False) -> None:
+        is_first = afresh or self._record.reach == "nothing"
+        self._require_allowed()
+        inventory = await (self._list(link) if is_first else self._recall())
         self._fire(Event.LISTED)
         record, manifest, sender = self._record, inventory.manifest, self._current_self()
         cover = attrs.evolve(record.cover, message=None) if "note" in record.owed else record.cover
@@ -134,6 +135,10 @@ class Outgoing(Machine):
             if not resume.fits(manifest):
                 raise Refusal("invalid resume offsets")
             safe_bytes, safe_files = resume.totals(manifest)
+            # An earlier offer came to nothing, as when the other PC had just fallen asleep.
+            if is_modern(link) and not (safe_bytes or safe_files) and await self._runtime.in_thread(inventory.is_stale):
+                await self._send(link, afresh=True)
+                return
             self._fire(Event.ACCEPTED, reach="accepted", bytes=safe_bytes, files=safe_files)
             await self._pour(link, dialect, inventory, resume)
 
@@ -147,14 +152,14 @@ class Outgoing(Machine):
         outlet = Outlet(self._channel, link, self._record.id, window, self._gain, lambda: self._change(reach="whole"))
         return Producer(reader, self._runtime, prepare).pour(outlet)
 
+    async def _recall(self) -> Inventory:
+        inventory = await self._runtime.in_thread(manifests.read, self._store.files.folder(self._record.id))
+        self._take_stock(inventory)
+        return inventory
+
     async def _list(self, link: Link) -> Inventory:
         """Sources are listed as late as can be, so that what waited for days goes as it now stands."""
         record, files = self._record, self._store.files
-        self._require_allowed()
-        if record.reach != "nothing":
-            inventory = await self._runtime.in_thread(manifests.read, files.folder(record.id))
-            self._require_within_limit(inventory)
-            return inventory
 
         def walk() -> tuple[Inventory, list[str]]:
             assert record.selection is not None
@@ -169,8 +174,8 @@ class Outgoing(Machine):
         finally:
             abandoned = True
         cover = attrs.evolve(record.cover, skipped=skipped or None)
-        self._change(contents=Contents.of(inventory.manifest), cover=cover)
-        self._require_within_limit(inventory)
+        self._change(cover=cover, bytes=0, files=0)
+        self._take_stock(inventory)
         recipient = link.peers.get(record.other.name)
         owed = ["note"] if cover.message and not is_modern(link) else []
         self._change(reach="offered", other=recipient.sender if recipient else record.other, owed=owed)
@@ -195,7 +200,8 @@ class Outgoing(Machine):
         if self._record.wish and self._record.selection:
             self._record.selection.require_allowed(self._network.settings)
 
-    def _require_within_limit(self, inventory: Inventory) -> None:
+    def _take_stock(self, inventory: Inventory) -> None:
+        self._change(contents=Contents.of(inventory.manifest))
         require_within_limit(inventory.manifest.bytes, self._network.settings.max_transfer_bytes)
 
     def _conclude(self, outcome: Failure | None, link: Link) -> None:
@@ -228,13 +234,17 @@ class Outgoing(Machine):
 
     # Ending.
 
-    async def _let_go(self) -> None:
+    def _halt(self) -> None:
         if self._rest:
             self._rest[0].cancel()
             self._rest = None
-        if attempt := self._attempt:
-            attempt.cancel()
-            await DeferredList([attempt])
+        if self._attempt:
+            self._attempt.cancel()
+
+    async def _let_go(self) -> None:
+        self._halt()
+        if self._attempt:
+            await DeferredList([self._attempt])
 
     async def _tidy_up(self) -> None:
         if self._record.cover.project and self._record.selection:

@@ -51,6 +51,7 @@ class Transfers:
     def __init__(self, home: Home, network: NetworkService, mail: MailService, runtime: Runtime) -> None:
         self.channel = Channel(network.switchboard)
         self.slots = Slots(runtime.clock, on_room=self._nudge)
+        self._idle_places = Slots(runtime.clock, on_room=lambda: None)
         self.space = Space(home.path)
         self._home = home
         self._network = network
@@ -124,7 +125,7 @@ class Transfers:
             self._require_online(target)
         parties_afar = (target.pc.identity, caller.sender, _peer(link, target.name))
         transfer = new_transfer(new_id(), "send", *parties_afar, now, cover=cover, selection=selection)
-        return await self._begin(transfer if link else await self._previewed(transfer, selection))
+        return await self._begin(transfer if link else await self._previewed(transfer, selection), target)
 
     async def fetch(self, caller: Session, source: str, wish: Wish, queue: bool) -> Document:
         target = self._directory.resolve(source)
@@ -138,7 +139,7 @@ class Transfers:
         if too_long or any(clip(path, limits.PATH_UNITS) != path for path in wish.paths):
             raise InvalidInput("Those paths are too long, or not valid Unicode. Fetch a folder that holds them.")
         parties = (target.pc.identity, caller.sender, _peer(link, target.name))
-        return await self._begin(new_transfer(new_id(), "receive", *parties, self._runtime.now(), wish=wish))
+        return await self._begin(new_transfer(new_id(), "receive", *parties, self._runtime.now(), wish=wish), target)
 
     def recent(self) -> list[Document]:
         """All that are unfinished, and the newest of the others."""
@@ -197,7 +198,7 @@ class Transfers:
         cover = attrs.evolve(transfer.cover, skipped=skipped or None)
         return attrs.evolve(transfer, contents=Contents.of(inventory.manifest), cover=cover)
 
-    async def _begin(self, transfer: Transfer) -> Document:
+    async def _begin(self, transfer: Transfer, target: Target) -> Document:
         if not self._registry.has_room_for(transfer):
             raise BridgeError(
                 f"{limits.UNFINISHED_TRANSFERS_PER_PC} transfers with that PC are unfinished, which is the most. "
@@ -208,8 +209,10 @@ class Transfers:
             await machine.begin()
         except Fault as fault:
             raise BridgeError(fault.local) from None
-        progress = machine.progress()
-        told = ("paths", "waitingFor") if machine.state is State.WAITING else ("paths",)
+        progress, is_waiting = machine.progress(), machine.state is State.WAITING
+        if is_waiting and not self._directory.is_known(target.pc_id, target.name):
+            progress["note"] = self._directory.never_seen(target)
+        told = ("paths", "waitingFor", "note") if is_waiting else ("paths",)
         return {"id": transfer.id, "status": "queued", **{key: progress[key] for key in told if key in progress}}
 
     # Owners.
@@ -219,14 +222,17 @@ class Transfers:
         return machine
 
     def _new_arrival(self, transfer: Transfer) -> Incoming:
-        machine = Incoming(record=transfer, state=State.CHECKING, space=self.space, **self._collaborators())
+        machine = Incoming(record=transfer, state=State.CHECKING, **self._for_incoming())
         self._registry.add(machine)
         return machine
 
     def _owner_of(self, transfer: Transfer) -> Machine:
         if transfer.direction == "receive":
-            return Incoming(record=transfer, space=self.space, **self._collaborators())
+            return Incoming(record=transfer, **self._for_incoming())
         return Outgoing(record=transfer, dialects=self._dialects, post_note=self._post_note, **self._collaborators())
+
+    def _for_incoming(self) -> dict[str, Any]:
+        return {"space": self.space, "idle_places": self._idle_places, **self._collaborators()}
 
     def _collaborators(self) -> dict[str, Any]:
         return {

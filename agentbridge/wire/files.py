@@ -81,6 +81,8 @@ class Answer:
     entries: Annotated[list[int], Items(0, limits.STREAM_ENTRIES)] | None = None
     # Also in the bulk dialect: how long the receiver spent on a frame.
     held_ms: float | None = None
+    # And when the frame came, by a clock of the receiver's that never steps.
+    arrived_ms: float | None = None
 
 
 @attrs.frozen

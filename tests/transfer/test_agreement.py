@@ -3,8 +3,10 @@
 import errno
 import threading
 
+from agentbridge.transfer import manifests
 from agentbridge.transfer.statefiles import StateFiles
 from agentbridge.wire.records import STREAM
+from tests.support.brokers import later
 from tests.support.stranger import Stranger
 from tests.transfer.support import Gate, ProxiedCase, write_tree
 
@@ -56,6 +58,17 @@ class AgreementTests(ProxiedCase):
         self.proxy.accepting = True
         await self.agree(id, "completed")
         self.assertIn("completed", (await self.laptop.bodies())[-1])
+
+    async def test_a_cancel_while_the_sources_are_being_listed_still_brings_its_notice(self):
+        write, listed, go_on = manifests.write, threading.Event(), threading.Event()
+        self.addCleanup(go_on.set)
+        self.patch(manifests, "write", lambda *given: listed.set() or (go_on.wait() and write(*given)))
+        id = await self.send()
+        await self.until(listed.is_set)
+        cancelling = later(self.laptop.cancel(id))
+        go_on.set()
+        await cancelling
+        self.assertIn("cancelled", (await self.laptop.bodies())[0])
 
     async def test_a_cancel_and_a_failure_that_cross_end_as_the_failure(self):
         gate = Gate(self)

@@ -18,6 +18,8 @@ class ModelLink:
 
     def __init__(self, rate, round_trip):
         self.rate, self.round_trip = rate, round_trip
+        # How long answers queue on the way back.
+        self.backlog = 0
         self.clock = Clock()
         self.window = TimedWindow(self.clock)
         self.free_at = self.carried = self.longest_wait = 0
@@ -36,7 +38,9 @@ class ModelLink:
             self.free_at = max(self.free_at, now) + size / self.rate
             self.longest_wait = max(self.longest_wait, self.free_at - now)
             self.carried += size
-            self.clock.callLater(self.free_at - now + self.round_trip + 0.02, release, Answer(held_ms=20))
+            arrival = self.free_at + self.round_trip / 2
+            answer = Answer(held_ms=20, arrived_ms=1000 * (arrival + 12345))
+            self.clock.callLater(arrival - now + 0.02 + self.round_trip / 2 + self.backlog, release, answer)
 
 
 class WindowTests(SynchronousTestCase):
@@ -62,6 +66,15 @@ class WindowTests(SynchronousTestCase):
         link.run(60)
         self.assertGreater(link.run(10), 0.9)
         self.assertLess(link.longest_wait, 1)
+
+    def test_a_way_that_becomes_longer_or_is_busy_in_the_other_direction_is_filled_again(self):
+        for change in {"round_trip": 0.15}, {"round_trip": 0.4}, {"backlog": 0.15}:
+            link = ModelLink(5e6, 0.002)
+            link.run(3)
+            vars(link).update(change)
+            link.run(10)
+            self.assertGreater(link.run(5), 0.9, change)
+            self.assertLess(link.longest_wait, 0.5, change)
 
 
 class FrameTests(SynchronousTestCase):

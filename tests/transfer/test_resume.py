@@ -4,6 +4,7 @@ import errno
 import shutil
 
 from agentbridge.limits import CHUNK_BYTES
+from agentbridge.transfer import manifests
 from agentbridge.transfer.engine import reader
 from agentbridge.transfer.engine.staging import Staging
 from agentbridge.transfer.statefiles import StateFiles
@@ -141,6 +142,13 @@ class Resume:
             self.patch(owner, name, failing_once(getattr(owner, name), OSError(errno.EMFILE, "Too many open files")))
         self.gate.open()
         await self.arrives(self.transfer, step=0.02)
+
+    async def test_so_does_one_while_a_fetch_is_being_asked_for_and_offered(self):
+        await self.laptop.configure({"fetchRoots": [str(self.source)]})
+        id = (await self.desk.fetch_files(self.desk.console, "laptop/console", [str(self.source / "app")]))["id"]
+        for owner, name in [(StateFiles, "write"), (manifests, "write")]:
+            self.patch(owner, name, failing_once(getattr(owner, name), OSError(errno.EMFILE, "Too many open files")))
+        await self.arrives(id, step=0.02)
 
     async def ends_as_cancelled(self):
         for pc in self.desk, self.laptop:

@@ -141,6 +141,24 @@ class Sending:
         gate.open()
         await self.arrives(id)
 
+    async def test_a_quiet_one_too_many_is_closed_and_offered_again(self):
+        gate = Gate(self)
+        self.patch(limits, "ACTIVE_TRANSFERS", 2)
+        ids = [await self.send(), await self.send()]
+        for id in ids:
+            await self.halfway(id)
+        self.patch(limits, "ACTIVE_TRANSFERS", 1)
+        for _ in range(limits.IDLE_TRANSFER_SECONDS):
+            self.clock.advance(1)
+            await self.laptop.verify("desk")
+        recover, reopened = Staging.recover, []
+        self.patch(Staging, "recover", lambda staging: reopened.append(staging) or recover(staging))
+        self.patch(limits, "ACTIVE_TRANSFERS", 2)
+        gate.open()
+        for id in ids:
+            await self.arrives(id, step=0.02)
+        self.assertEqual(len(reopened), 1)
+
 
 SendingBulkTests, SendingStreamTests = in_both_dialects(Sending)
 

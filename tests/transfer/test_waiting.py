@@ -1,10 +1,11 @@
 """Files that wait like mail, and the note that goes with them."""
 
 import json
+import shutil
 
 from agentbridge import limits
 from agentbridge.errors import NotConnected
-from tests.transfer.support import Gate, TransferCase, write_tree
+from tests.transfer.support import Gate, ProxiedCase, TransferCase, write_tree
 
 WEEK = 7 * 24 * 3600
 
@@ -29,9 +30,11 @@ class QueueTests(TransferCase):
         await self.apart()
         await self.refused(self.send(queue=False), "desk is not connected", kind=NotConnected)
         await self.refused(self.send("absent"), "absent")
+        self.assertEqual((await self.laptop.transfers())["transfers"], [])
+        mistyped = await self.laptop.send_files(self.laptop.console, "desk/consol", ["app"], str(self.source))
+        self.assertIn("Did you mean desk/console?", mistyped["note"])
         await self.laptop.configure({"outboxSeconds": 0})
         await self.refused(self.send(), "desk is not connected")
-        self.assertEqual((await self.laptop.transfers())["transfers"], [])
 
     async def test_a_name_that_nobody_has_had_takes_no_files(self):
         id = await self.send(to="desk/nobody")
@@ -70,6 +73,20 @@ class QueueTests(TransferCase):
             )
             self.assertIn("expired", (await pc.bodies())[0])
 
+    async def test_one_that_was_cancelled_for_a_pc_that_never_returns_can_be_cleaned_in_the_end(self):
+        Gate(self)
+        id = await self.send()
+        await self.halfway(id)
+        await self.laptop.configure({"enabled": False})
+        await self.desk.cancel(id)
+        self.assertIn("\nFiles: app", (await self.desk.bodies())[0])
+        self.wall_step += WEEK + 1
+
+        async def cleanable():
+            return (await self.desk.clean(1))["transfers"]["count"]
+
+        await self.until(cleanable, step=2)
+
     async def test_a_sender_that_slept_past_the_limit_still_sends_on_waking(self):
         await self.apart()
         id = await self.send()
@@ -87,6 +104,21 @@ class QueueTests(TransferCase):
         self.wall_step += 2 * WEEK
         self.clock.pump([1] * 100)
         self.assertEqual((await self.laptop.transfer(id))["status"], "queued")
+
+
+class StaleOfferTests(ProxiedCase):
+    async def test_files_sent_as_the_other_pc_falls_asleep_may_be_edited_until_it_wakes(self):
+        self.proxy.stall()
+        id = await self.send()
+        await self.until(lambda: self.laptop.transfer_service.channel.open_requests)
+        self.proxy.cut()
+        self.proxy.resume()
+        await self.parted(self.laptop, self.desk)
+        shutil.rmtree(self.source / "app/nested")
+        tree = {path: data for path, data in self.tree.items() if "nested" not in path} | {"app/a-note.txt": b"new"}
+        write_tree(self.source, tree)
+        await self.reconnected(self.laptop, self.desk)
+        await self.arrives(id, tree)
 
 
 class CoverTests(TransferCase):

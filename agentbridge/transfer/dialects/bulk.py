@@ -182,7 +182,8 @@ class BulkDialect:
 
     async def _timed(self, arrived: float, safe: Awaitable[None]) -> Reply:
         await safe
-        return Reply(Answer(held_ms=round((self._clock.seconds() - arrived) * 1000, 2)))
+        held = self._clock.seconds() - arrived
+        return Reply(Answer(held_ms=round(held * 1000, 2), arrived_ms=round(arrived * 1000, 2)))
 
 
 def _drop_stale(unfinished: dict[tuple[Link, str], _Draft] | dict[tuple[Link, str], _Slices]) -> None:

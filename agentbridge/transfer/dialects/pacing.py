@@ -18,6 +18,9 @@ _SMALLEST_SLICE = 4 * limits.KIB
 # How much longer than its best an answer may take before the window shrinks. Mail waits that long too.
 _LEAST_QUEUEING_SECONDS = 0.005
 _MOST_QUEUEING_SECONDS = 0.08
+# Answers that stay late with the window at its least may mean that the way has become longer. After this long, a frame
+# goes alone to see.
+_DOUBT_SECONDS = 1
 # What a file costs the receiver in memory, whatever its size.
 _FILE_BYTES = 256
 # A smaller frame that travels alone takes a time that says nothing of the link's rate.
@@ -41,7 +44,9 @@ class TimedWindow:
         self._size = _FIRST_WINDOW
         # What is unanswered: on the wire, and once it is expanded.
         self._open = self._open_expanded = 0
+        # The shortest time on the way there. It is by both PCs' clocks, so only differences from it mean anything.
         self._quickest = math.inf
+        self._late_since: float | None = None
         self._last_arrival = -math.inf
         self._carried_bytes = self._carrying_seconds = 0.0
 
@@ -66,7 +71,8 @@ class TimedWindow:
 
     def admit(self, parcel: Parcel) -> Release | None:
         most_expanded = min(max(4 * self._size, 2 * _LARGEST_FRAME), _LARGEST_WINDOW)
-        if parcel.attachment and (self._open >= self._size or self._open_expanded >= most_expanded):
+        is_full = self._open >= self._size or self._open_expanded >= most_expanded
+        if parcel.attachment and (is_full or (self._open and self._is_in_doubt())):
             return None
         size, expanded = sum(map(len, parcel.attachment)), parcel.bytes + parcel.files * _FILE_BYTES
         sent = self._clock.seconds()
@@ -78,27 +84,40 @@ class TimedWindow:
             self._open -= size
             self._open_expanded -= expanded
             if answer is not None and answer.held_ms is not None:
-                self._learn(size, open_then, sent, answer.held_ms / 1000)
+                self._learn(size, open_then, sent, answer.held_ms / 1000, answer.arrived_ms)
 
         return release
 
-    def _learn(self, size: int, open_then: int, sent: float, held: float) -> None:
-        arrival = max(sent, self._clock.seconds() - held)
-        travelled = arrival - sent
+    def _is_in_doubt(self) -> bool:
+        return self._late_since is not None and self._clock.seconds() - self._late_since > _DOUBT_SECONDS
+
+    def _learn(self, size: int, open_then: int, sent: float, held: float, arrived_ms: float | None) -> None:
+        now = self._clock.seconds()
+        # The receiver's own time leaves out the way back, where a transfer in the other direction may be queueing.
+        arrival = max(sent, now - held) if arrived_ms is None else arrived_ms / 1000
+        travelled, cycle = arrival - sent, max(now - sent, 1e-9)
+        if open_then == size and self._late_since is not None:
+            self._quickest = max(self._quickest, travelled - size / (self.rate or math.inf))
+            self._late_since = None
         self._quickest = min(self._quickest, travelled)
-        unhindered = sent + self._quickest
+        queued, unhindered = min(travelled - self._quickest, cycle), sent + self._quickest
         if unhindered < self._last_arrival or size >= _TELLING_BYTES:
             self._time(size, max(0, arrival - max(unhindered, self._last_arrival)))
         self._last_arrival = max(self._last_arrival, arrival)
         # A long link and a slow disk both need more on its way, and with either, mail is slower anyway.
-        allowed = min(_LEAST_QUEUEING_SECONDS + 3 * self._quickest + held / 2, _MOST_QUEUEING_SECONDS)
+        round_trip = max(0, cycle - held - queued)
+        allowed = min(_LEAST_QUEUEING_SECONDS + 3 * round_trip + held / 2, _MOST_QUEUEING_SECONDS)
         # What would have made this answer just punctual. Going no further keeps late news from causing swings.
-        fitting = int(open_then * (self._quickest + allowed + held) / max(travelled + held, 1e-9))
-        if fitting > self._size:
+        fitting = int(open_then * (cycle - queued + allowed) / cycle)
+        if fitting > self._size or (queued < allowed / 4 and 2 * open_then > self._size):
             self._size += size
         elif fitting < open_then:
             self._size = max(fitting, self._size - size // 2)
         kept = int(min(max((self.rate or 0) * _KEPT_SECONDS, _SMALLEST_WINDOW), _LARGEST_FRAME))
+        if queued <= allowed:
+            self._late_since = None
+        elif self._size < kept and self._late_since is None:
+            self._late_since = now
         self._size = min(max(self._size, kept), _LARGEST_WINDOW)
 
     def _time(self, size: int, seconds: float) -> None:

@@ -62,6 +62,20 @@ class Inventory:
         same_size = facts.st_size == self.manifest.sizes[entry]
         return same_size and self._is_same_file(entry, facts) and _stamp(facts) == self.stamps[entry]
 
+    def is_stale(self) -> bool:
+        """Whether any file has been touched, or cannot be looked at."""
+        with Folders() as folders:
+            try:
+                for entry, size in enumerate(self.manifest.sizes):
+                    folder, name = folders.locate(*self.source(entry))
+                    if size != FOLDER and not self.is_untouched(
+                        entry, os.stat(name, dir_fd=folder, follow_symlinks=False)
+                    ):
+                        return True
+            except OSError:
+                return True
+        return False
+
     def looks_intact(self, entry: int, descriptor: int, facts: os.stat_result) -> bool:
         """Whether a file that has been touched seems to begin with what was listed."""
         size, sample = self.manifest.sizes[entry], self.samples.get(self.manifest.paths[entry])

@@ -51,6 +51,12 @@ def discard_parts(folder: Path) -> None:
             remove_unless_held(folder / name)
 
 
+def discard_empty_folders(top: Path) -> None:
+    for folder, _, _ in os.walk(top, topdown=False):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+
+
 def require_publishable(manifest: Manifest, bounds: Bounds, destination: str) -> None:
     manifest.check(bounds)
     if len(os.fsencode(destination)) + 1 + max(len(path.encode()) for path in manifest.paths) > LONGEST_PATH_BYTES:
