@@ -14,7 +14,7 @@ from agentbridge.mail.mailboxes import Mailboxes, as_message
 from agentbridge.mail.receipts import Receipts
 from agentbridge.mail.sql import history, index
 from agentbridge.mail.tables import HERE, Letter
-from agentbridge.peers.sessions import CONSOLE, Presence, Session
+from agentbridge.peers.sessions import CONSOLE, Session
 from agentbridge.runtime import Runtime, spawn
 from agentbridge.wire.schema import Document
 
@@ -26,11 +26,8 @@ _CALM_ARRIVALS = 200
 
 
 class MailHistory:
-    def __init__(
-        self, database: Database, presence: Presence, mailboxes: Mailboxes, receipts: Receipts, runtime: Runtime
-    ) -> None:
+    def __init__(self, database: Database, mailboxes: Mailboxes, receipts: Receipts, runtime: Runtime) -> None:
         self._database = database
-        self._presence = presence
         self._mailboxes = mailboxes
         self._receipts = receipts
         self._runtime = runtime
@@ -38,8 +35,6 @@ class MailHistory:
         self._indexing = DeferredLock()
         # The newest seq at the last tick.
         self._seen = 0
-        self._settled: set[Session] = set()
-        presence.on_change.append(self._on_change)
 
     def tick(self) -> None:
         if not self._indexing.locked:
@@ -98,16 +93,6 @@ class MailHistory:
                 self._seen = await self._database.run(index.newest)
                 while await self._database.run(lambda db: index.newest(db) <= limit and index.extend(db)):
                     pass
-
-    def _on_change(self, session: Session) -> None:
-        if self._presence.sessions.get(session.name) is not session:
-            self._settled.discard(session)
-        elif session not in self._settled and session.name != CONSOLE:
-            self._settled.add(session)
-            spawn(self._settle(session))
-
-    async def _settle(self, session: Session) -> None:
-        await self._database.run(history.settle, session.name, session.cwd)
 
 
 def _step(db: Connection, look: Callable[[Connection], T]) -> list[T]:

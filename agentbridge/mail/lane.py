@@ -107,6 +107,9 @@ class Lane:
                 self._patience = limits.RESULT_SECONDS
         self.advance()
 
+    def stall(self) -> None:
+        self._stalled, self._rewinding = True, False
+
     def _is_due(self, hold: _Hold) -> bool:
         return hold.until is not None and hold.until <= self._runtime.clock.seconds()
 
@@ -138,7 +141,8 @@ class Lane:
         self.advance(more=claim.more)
 
     def _not_claimed(self, failure: Failure) -> None:
-        self._claiming, self._stalled, self._rewinding = False, True, False
+        self._claiming = False
+        self.stall()
         failure.trap(BridgeError)
 
     def _answered(self, answer: Result | Failure, letter: Letter) -> None:
@@ -155,7 +159,7 @@ class Lane:
                 del self._holds[name]
             self._queue.stored(self._link, letter, answer)
         elif not isinstance(answer.value, Refusal) or answer.check(NoAnswer):
-            self._stalled, self._rewinding = True, False
+            self.stall()
         elif (reason := holds.reason_for(str(answer.value), letter)) and self._queue.may_hold():
             self._hold(letter, reason, not_there=self._link.speaks(HOLD) and str(answer.value) != CANNOT_STORE)
         else:

@@ -31,9 +31,12 @@ class Mailboxes:
     def announce(self, letter: Letter | None) -> None:
         """Tell whoever waits that `letter` has been stored."""
         if letter is not None:
-            self._arrivals.fire(letter.recipient, True)
-            for notify in () if letter.quiet else self.on_arrival:
-                notify(letter.recipient)
+            self.announce_for(letter.recipient, quiet=letter.quiet)
+
+    def announce_for(self, name: str, *, quiet: bool = False) -> None:
+        self._arrivals.fire(name, True)
+        for notify in () if quiet else self.on_arrival:
+            notify(name)
 
     async def notify(self, notice: Letter, supersedes: str | None = None) -> None:
         """Repeating a notice's id changes nothing."""

@@ -127,11 +127,12 @@ class Outbox:
             wont_wake = _guess_why_not(link, letter) if result.delivered else None
         fate = Fate("delivered" if result.delivered else "stored", None, name, unknown, wont_wake)
         # The sender need not wait for this write: if it is lost, the message is only sent once more.
-        self._database.run(queue.acknowledge, letter, fate, self._runtime.now()).addErrback(Failure.trap, BridgeError)
+        self._database.run(queue.acknowledge, letter, fate, self._runtime.now()).addErrback(self._repeat, letter)
         self._fates.fire(letter.seq, fate)
 
     def refused(self, letter: Letter, refusal: Refusal) -> None:
-        spawn(self._fail(letter, f"{letter.host} refused the message: {clip(str(refusal), 512)}"))
+        failing = self._fail(letter, f"{letter.host} refused the message: {clip(str(refusal), 512)}")
+        Deferred.fromCoroutine(failing).addErrback(self._repeat, letter)
 
     def held(self, letters: list[Letter], reason: str, *, not_there: bool) -> None:
         self._database.run(queue.hold, letters, reason, not_there).addErrback(Failure.trap, BridgeError)
@@ -157,6 +158,12 @@ class Outbox:
         for notice in await self._database.run(queue.fail, letter, error, self._runtime.now()):
             self._mailboxes.announce(notice)
         self._fates.fire(letter.seq, Fate("failed", error))
+
+    def _repeat(self, failure: Failure, letter: Letter) -> None:
+        """Its answer could not be recorded, so it would stay queued for as long as the link stays up."""
+        failure.trap(BridgeError)
+        if lane := self._lanes.get(letter.destination):
+            lane.stall()
 
     def _oldest_allowed(self) -> float:
         return self.time_counted() - max(self._settings.config.network.outbox_seconds, limits.RESULT_SECONDS) * 1000

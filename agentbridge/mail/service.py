@@ -11,13 +11,14 @@ from agentbridge.database import Database
 from agentbridge.errors import BridgeError
 from agentbridge.mail import naming, oversight
 from agentbridge.mail.arrivals import Arrivals
+from agentbridge.mail.handovers import Handovers
 from agentbridge.mail.history import MailHistory
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.orphans import Orphans
 from agentbridge.mail.outbox import Outbox
 from agentbridge.mail.receipts import Receipts
 from agentbridge.mail.sending import Sending
-from agentbridge.mail.sql import backlog, names
+from agentbridge.mail.sql import names
 from agentbridge.mail.unclaimed import Unclaimed
 from agentbridge.mail.wake import Waker
 from agentbridge.network.service import NetworkService
@@ -40,11 +41,12 @@ class MailService:
         self.mailboxes = mailboxes = Mailboxes(database, presence, known, runtime)
         self.outbox = Outbox(database, network, directory, self.roster, mailboxes, runtime, settings)
         self.receipts = Receipts(database, directory, network.switchboard, runtime)
-        self.history = MailHistory(database, self.presence, self.mailboxes, self.receipts, runtime)
+        self.history = MailHistory(database, mailboxes, self.receipts, runtime)
         self.waker = Waker(database, self.presence, self.mailboxes, runtime, settings)
         self.sending = Sending(database, network, directory, mailboxes, self.outbox, self.waker.why_not, runtime)
         self._arrivals = Arrivals(database, network.switchboard, known, directory, mailboxes, self.waker, runtime)
         self._orphans = Orphans(database, presence, known, mailboxes, runtime)
+        self._handovers = Handovers(database, presence, directory, mailboxes)
         self._unclaimed = Unclaimed(database, network, directory, mailboxes, self.receipts, runtime)
         self._database = database
         self._network = network
@@ -88,7 +90,7 @@ class MailService:
             by_default = name is None
             name = await self._default_name(agent, cwd, online) if name is None else naming.chosen_name(name, online)
             session = Session(id, name, agent, cwd, pid, self._runtime.now(), agent_pid, session_id, job_of)
-            spawn(self._hand_over(session))
+            self._handovers.begin(session)
             self.presence.add(session)
             self._orphans.joined(session, is_new=by_default)
             return session
@@ -108,11 +110,15 @@ class MailService:
         return facts, []
 
     def _apply_settings(self) -> None:
+        hidden = [each for each in self.presence.sessions.values() if self.presence.is_private(each.cwd)]
         self.presence.keep_private(self._settings.config.network.private_folders)
+        for session in hidden:
+            self._handovers.begin(session)
 
     def _tick(self) -> None:
         self.outbox.tick()
         self._orphans.tick()
+        self._handovers.tick()
         self.history.tick()
         for link in self._network.switchboard.links.values():
             self.directory.learn_from(link)
@@ -135,12 +141,6 @@ class MailService:
     async def _remember(self, pc: str, holder: Holder) -> None:
         with contextlib.suppress(BridgeError):
             await self._database.run(names.note, pc, holder)
-
-    async def _hand_over(self, session: Session) -> None:
-        before = self.directory.holder(session.name, from_afar=False)
-        is_newly_private = self.presence.is_private(session.cwd) and (before is None or before.folder != session.cwd)
-        with contextlib.suppress(BridgeError):
-            await self._database.run(backlog.hand_over, session.name, closed_to_other_pcs=is_newly_private)
 
     async def _default_name(self, agent: str, cwd: str, online: set[str]) -> str:
         try:

@@ -246,10 +246,22 @@ class PrivateFolderTests(PairCase):
         session = await self.on_desk("hidden", cwd=real)
         await self.keep_private(link)
         self.assertFalse(await self.laptop.sees("desk/hidden"))
-        await self.laptop.say("desk/hidden", "too late")
+        await self.laptop.say("desk/hidden", "withheld")
+        self.assertEqual(await self.desk.bodies(session), [])
+        waiting = later(self.desk.mail(session, wait=60))
         await self.keep_private(self.desk.folder / "other")
-        await self.laptop.say("desk/hidden", "welcome")
-        self.assertEqual((await self.laptop.sees("desk/hidden"), await self.desk.bodies(session)), (True, ["welcome"]))
+        self.assertTrue(await self.laptop.sees("desk/hidden"))
+        await self.until(lambda: waiting.called)
+        self.assertEqual([each["body"] for each in await waiting], ["withheld"])
+
+    async def test_what_was_withheld_goes_to_the_next_who_has_the_name_in_public(self):
+        await self.keep_private(self.desk.folder)
+        self.desk.leave(await self.desk.session("ann", cwd=self.desk.folder))
+        await self.laptop.say("desk/ann", "withheld")
+        public = await self.desk.session("ann")
+        self.assertEqual(await self.desk.bodies(public), ["withheld"])
+        self.assertEqual(len((await self.desk.history(public, search="withheld"))["messages"]), 1)
+        self.assertNotIn("leftMail", await self.desk.status())
 
 
 class NodeTests(NodeCase):

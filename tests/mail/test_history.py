@@ -15,7 +15,7 @@ from agentbridge.mail.notices import notice
 from agentbridge.mail.sql import history, index
 from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import Sender
-from tests.mail.disks import fill, mount_small_disk
+from tests.mail.disks import fill, locked, mount_small_disk
 from tests.support.brokers import BrokerCase, later
 
 DAY = 24 * 3600
@@ -223,6 +223,17 @@ class FolderTests(HistoryCase):
         for filters in [{"search": "theirs"}, {"peer": other.name}, {"id": theirs["id"]}]:
             self.assertEqual(await found(self.desk, claude, **filters), [])
             self.assertEqual(await found(self.desk, **filters), ["theirs"])
+
+    async def test_a_name_that_moves_while_nothing_can_be_stored_shows_its_old_folder_no_new_mail(self):
+        self.desk.leave(await self.desk.session("ann", cwd="/one"))
+        await self.desk.unread(self.desk.console)
+        with locked(self, self.desk):
+            second = await self.desk.session("ann", cwd="/two")
+            await self.desk.unread(second)
+        await self.write("for two", to="ann")
+        self.clock.advance(limits.TICK_SECONDS)
+        self.assertEqual(await found(self.desk, await self.desk.session(cwd="/one")), [])
+        self.assertEqual(await found(self.desk, second), ["for two"])
 
     async def test_a_name_takes_only_its_unread_mail_to_another_folder(self):
         await self.write("early", to="ann")

@@ -3,6 +3,7 @@
 from agentbridge import limits
 from agentbridge.errors import NotFound
 from agentbridge.mail import outbox
+from tests.mail.disks import locked
 from tests.support.brokers import BrokerCase, later
 from tests.support.proxy import DOWN
 from tests.support.stranger import Stranger, new_id
@@ -229,6 +230,20 @@ class RetryTests(BrokerCase):
         again = await self.wire.next("send")
         self.assertEqual(again["message"], first["message"])
         self.assertNotEqual(again["rid"], first["rid"])
+
+    async def test_an_answer_that_could_not_be_recorded_is_asked_for_again(self):
+        for answer in ({"delivered": True}, {"error": "no"}):
+            later(self.desk.say("node/codex-app", "hello"))
+            first = await self.wire.next("send")
+            with locked(self, self.desk):
+                await self.desk.unread(self.desk.console)
+                self.wire.answer(first, **answer)
+                await self.wire.sync()
+                await self.desk.unread(self.desk.console)
+            await self.pass_time(limits.TICK_SECONDS)
+            self.wire.answer(await self.wire.next("send"), **answer)
+            await self.wire.sync()
+            self.assertNotIn("queued", await self.desk.status())
 
     async def test_a_link_slower_than_the_timeout_gets_its_mail_through(self):
         later(self.desk.say("node/codex-app", "hello"))

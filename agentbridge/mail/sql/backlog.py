@@ -48,17 +48,23 @@ def lack_of_room(db: Connection, letter: Letter) -> str | None:
     return f"Too much mail is queued {whose}. Send again once {letter.host} has taken some."
 
 
-def hand_over(db: Connection, name: str, *, closed_to_other_pcs: bool) -> None:
-    """Give a session the mail that came for another spelling of its name before anybody had had either."""
+def gather(db: Connection, name: str, *, is_private: bool) -> int:
+    """Give a session the mail that was put elsewhere for its name, and return how much that is.
+
+    It came for another spelling before anybody had had either, or from another PC while the name was private.
+    """
     spellings = db.execute(
         """SELECT DISTINCT recipient FROM backlog WHERE destination = '' AND count AND recipient = ? COLLATE NOCASE
         AND recipient != ? AND recipient NOT IN (SELECT name FROM known WHERE pc = '')""",
         [name, name],
     ).fetchall()
-    for (spelling,) in spellings:
-        _readdress(db, spelling, name, "1")
-    if closed_to_other_pcs:
-        _readdress(db, name, out_of_reach(name), f"origin NOT IN ('{HERE}', '{BROKER}')")
+    mailboxes = [spelling for (spelling,) in spellings] + ([] if is_private else [out_of_reach(name)])
+    return sum(_readdress(db, mailbox, name, "1") for mailbox in mailboxes)
+
+
+def withhold(db: Connection, name: str) -> None:
+    """Take what other PCs have sent out of a mailbox that a private session takes over."""
+    _readdress(db, name, out_of_reach(name), f"origin NOT IN ('{HERE}', '{BROKER}')")
 
 
 def out_of_reach(name: str) -> str:
@@ -66,7 +72,8 @@ def out_of_reach(name: str) -> str:
     return f"{name} (private)"
 
 
-def _readdress(db: Connection, old: str, new: str, condition: str) -> None:
+def _readdress(db: Connection, old: str, new: str, condition: str) -> int:
     if seqs := [seq for (seq,) in db.execute(f"SELECT seq FROM {_UNREAD} AND {condition}", [old])]:
         with index.readdressing(db, seqs):
             db.executemany("UPDATE OR IGNORE messages SET recipient = ? WHERE seq = ?", [(new, seq) for seq in seqs])
+    return len(seqs)
