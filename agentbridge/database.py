@@ -158,7 +158,7 @@ class Database:
     def _transact(self, db: sqlite3.Connection, watch: Watch, jobs: list[_Job]) -> list[object]:
         watch.before_use()
         outcomes: list[object] = []
-        changes = db.total_changes
+        changes, size = db.total_changes, watch.size
         try:
             with db:
                 for job in jobs:
@@ -174,6 +174,9 @@ class Database:
                 watch.after_writing()
         if db.total_changes != changes and jobs[0].commits:
             self.fault = None
+            # A burst can outgrow the reserve between two ticks.
+            if watch.size.bit_length() > size.bit_length():
+                database_file.keep_reserve(self.path)
         return outcomes
 
     def _add_queued(self, jobs: list[_Job]) -> None:

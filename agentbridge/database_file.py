@@ -101,9 +101,9 @@ def size_of(path: Path) -> int:
 
 def keep_reserve(path: Path) -> None:
     """SQLite must write before it can delete. This sets aside what `clean` then needs on a full disk."""
-    wanted = min(max(_LEAST_RESERVE, 1 << size_of(path).bit_length()), _MOST_RESERVE)
     reserve = _reserve_of(path)
     with contextlib.suppress(OSError):
+        wanted = min(max(_LEAST_RESERVE, 1 << size_of(path).bit_length()), _MOST_RESERVE)
         lacking = wanted - (reserve.stat().st_size if reserve.exists() else 0)
         if lacking > 0 and shutil.disk_usage(path.parent).free > 2 * wanted:
             with open(reserve, "ab", opener=open_private) as file:
@@ -128,6 +128,11 @@ class Watch:
         self._data_version = pragma(db, "data_version")
         self._main, self._log = path.stat(), self._log_path.stat()
         self._last_seq = self._read_last_seq()
+
+    @property
+    def size(self) -> int:
+        """Of both files, when they were last looked at."""
+        return self._main.st_size + self._log.st_size
 
     def before_use(self) -> None:
         main, _ = self._same_files()

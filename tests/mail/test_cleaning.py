@@ -86,6 +86,18 @@ class CleaningTests(BrokerCase):
 
         await self.on_a_full_disk(clean)
 
+    async def test_on_a_disk_that_fills_just_after_a_young_database_has_grown(self):
+        await self.desk.stop()
+        mount_small_disk(self, self.desk.home.path, 48)
+        await self.desk.start()
+        for _ in range(8):
+            await self.desk.say("console", text(100_000))
+        await self.desk.mark_all_read(self.desk.console)
+        fill(self.desk.home.path)
+        self.wall_step += 1
+        cleaned = await self.desk.clean(older_than_days=0, apply=True)
+        self.assertEqual(cleaned["messages"], {"count": 8, "bytes": 800_000})
+
     async def test_on_a_full_disk_with_no_broker(self):
         async def clean():
             await self.desk.stop()
