@@ -1,6 +1,7 @@
 """Messages as a person reads them."""
 
 from agentbridge.cli import formats
+from agentbridge.cli.progress import contents
 from agentbridge.client import Client, Document
 from agentbridge.errors import NotFound
 from agentbridge.text import one_line, printable
@@ -26,18 +27,22 @@ def _transfer_news(client: Client, message: Document) -> str | None:
     except NotFound:
         return None
     inbox, status, done, total = transfer.get("inbox"), transfer["status"], transfer["bytes"], transfer["totalBytes"]
-    peer = f"{'from' if inbox else 'to'} {transfer['peer']}"
+    is_sender, project = transfer["direction"] == "send", transfer.get("project")
+    peer = f"{'to' if is_sender else 'from'} {transfer['peer']}"
     if status == "completed":
-        lines = [f"{'Received' if inbox else 'Sent'} {formats.files(transfer['files'], done)} {peer}."]
+        what = "a project" if project else formats.files(transfer["files"], done)
+        lines = [f"{'Sent' if is_sender else 'Received'} {what} {peer}."]
     else:
         state = {"failed": "failed", "cancelled": "was cancelled"}.get(status, f"is {status}")
         reached = f" at {formats.size(done)} of {formats.size(total)}" if total else ""
         lines = [f"The transfer {peer} {state}{reached}."]
-    if inbox and (status == "completed" or transfer["files"]):
-        lines.append(f"Folder: {inbox}")
-    if inbox and status == "completed" and (project := transfer.get("project")):
-        lines.append(one_line(f"Project {project['name']}: {project['summary']}"))
-        lines.append(f"Apply it with `agent-bridge apply {id}`, or read changes.diff in that folder.")
     if transfer.get("error"):
         lines.append(one_line(transfer["error"]))
+    if inbox and (status == "completed" or transfer["files"]):
+        lines.append(f"Folder: {inbox}")
+    if project or status != "completed" or "skipped" in transfer:
+        # The note follows whole.
+        lines += contents(transfer | {"message": ""})
+    if project and status == "completed" and not is_sender:
+        lines.append(f"Apply it with `agent-bridge apply {id}`, or read changes.diff in that folder.")
     return "\n".join(lines) + "".join(message["body"].partition("\n\n")[1:])

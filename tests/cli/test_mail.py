@@ -88,6 +88,12 @@ class MailTests(PairedCase):
         shown = self.output_of(self.laptop, "send", "console,desk/console", "hello")
         self.assertRegex(shown, r"^Message \S+ to\n  console: delivered\n  desk/console: delivered\n$")
 
+    def test_a_failed_fetch_says_where_from_and_what_it_asked_for(self):
+        fetcher = self.desk.client()
+        fetcher.fetch_files("laptop/console", "weights.bin")
+        shown = self.output_of(self.desk, "inbox", "--wait", PATIENCE_SECONDS)
+        self.assertRegex(shown, r"The transfer from laptop/console failed.\n.*\n    Asked for: weights.bin\n")
+
     def test_a_notice_is_known_by_its_kind_and_a_lookalike_is_shown_as_it_is(self):
         (self.folder / "report.txt").write_bytes(b"figures")
         sender = self.laptop.client()
