@@ -65,12 +65,15 @@ class Outbox:
         if lane := self._lanes.get(pc):
             lane.advance(more=True)
 
+    def why_held(self, letter: Letter) -> str | None:
+        lane = self._lanes.get(letter.destination)
+        return lane.why_held(letter) if lane else None
+
     def fate(self, letter: Letter) -> Deferred[Fate | None]:
         """What the other PC says within a few seconds, while it stays connected."""
-        lane = self._lanes.get(letter.destination)
-        if lane is None:
+        if letter.destination not in self._lanes:
             return succeed(None)
-        if reason := lane.why_held(letter):
+        if reason := self.why_held(letter):
             return succeed(Fate("queued", reason))
 
         def forget(fate: Fate | None) -> Fate | None:
@@ -122,6 +125,8 @@ class Outbox:
             name = result.recipient
         if link.speaks(HOLD):
             unknown, wont_wake = result.unknown, result.wont_wake
+            if unknown:
+                self._directory.forget(link.pc.id, name)
         else:
             unknown = not (result.delivered or self._directory.is_known(link.pc.id, name))
             wont_wake = _guess_why_not(link, letter) if result.delivered else None
@@ -136,9 +141,8 @@ class Outbox:
 
     def held(self, letters: list[Letter], reason: str, *, not_there: bool) -> None:
         self._database.run(queue.hold, letters, reason, not_there).addErrback(Failure.trap, BridgeError)
-        lane = self._lanes[letters[0].destination]
         for letter in list(self._waits.values()):
-            if letter.destination == letters[0].destination and (why := lane.why_held(letter)):
+            if why := self.why_held(letter):
                 self._fates.fire(letter.seq, Fate("queued", why))
 
     def may_hold(self) -> bool:

@@ -5,6 +5,7 @@ from twisted.internet.defer import Deferred, DeferredLock, gatherResults
 
 from agentbridge.database import Database
 from agentbridge.errors import NoAnswer, NotFound, Refusal
+from agentbridge.mail.outbox import Outbox
 from agentbridge.mail.sql import history
 from agentbridge.mail.tables import Letter
 from agentbridge.network.switchboard import Switchboard
@@ -19,10 +20,13 @@ _GLANCE_SECONDS = 0.3
 
 
 class Receipts:
-    def __init__(self, database: Database, directory: Directory, switchboard: Switchboard, runtime: Runtime) -> None:
+    def __init__(
+        self, database: Database, directory: Directory, switchboard: Switchboard, outbox: Outbox, runtime: Runtime
+    ) -> None:
         self._database = database
         self._directory = directory
         self._switchboard = switchboard
+        self._outbox = outbox
         self._runtime = runtime
         self._asking = DeferredLock()
 
@@ -41,7 +45,9 @@ class Receipts:
         if letter.state in ("stored", "delivered"):
             is_online = self._directory.is_online(letter.destination, letter.recipient)
             return {"state": "delivered" if is_online else "stored"}
-        return {"state": letter.state, **({"error": letter.error} if letter.error else {})}
+        # Only the oldest of the mail that is held has been tried, and has the reason stored.
+        error = (letter.state == "queued" and self._outbox.why_held(letter)) or letter.error
+        return {"state": letter.state, **({"error": error} if error else {})}
 
     async def glance(self, letters: list[Letter]) -> list[Letter]:
         """With the receipts that come at once. Later ones are saved for the next look."""

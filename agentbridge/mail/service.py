@@ -40,7 +40,7 @@ class MailService:
         self.roster = Roster(presence, network.switchboard)
         self.mailboxes = mailboxes = Mailboxes(database, presence, known, runtime)
         self.outbox = Outbox(database, network, directory, self.roster, mailboxes, runtime, settings)
-        self.receipts = Receipts(database, directory, network.switchboard, runtime)
+        self.receipts = Receipts(database, directory, network.switchboard, self.outbox, runtime)
         self.history = MailHistory(database, mailboxes, self.receipts, runtime)
         self.waker = Waker(database, self.presence, self.mailboxes, runtime, settings)
         self.sending = Sending(database, network, directory, mailboxes, self.outbox, self.waker.why_not, runtime)

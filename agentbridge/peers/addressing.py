@@ -52,6 +52,10 @@ class Directory:
         for peer in link.peers.values():
             self._known.note(link.pc.id, Holder(peer.name, peer.id, peer.sender.agent))
 
+    def forget(self, pc: str, name: str) -> None:
+        """For a name that its PC says it has never had, as it does once the folder is private or the home is new."""
+        self._known.forget(pc, name)
+
     def is_online(self, pc: str, name: str) -> bool:
         """`pc` is an instance id, or empty for this PC."""
         if not pc:

@@ -57,6 +57,10 @@ class KnownNames:
         for notify in self.on_change if self.recalled else ():
             notify(pc, holder)
 
+    def forget(self, pc: str, name: str) -> None:
+        if self._holders[pc].pop(name, None):
+            self._aliases.pop(pc, None)
+
     def find(self, pc: str, typed: str) -> Holder | None:
         """By its name, else by its id or by the only name that differs in letter case alone."""
         if holder := self._holders[pc].get(typed):

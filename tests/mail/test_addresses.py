@@ -254,6 +254,16 @@ class PrivateFolderTests(PairCase):
         await self.until(lambda: waiting.called)
         self.assertEqual([each["body"] for each in await waiting], ["withheld"])
 
+    async def test_a_name_that_was_seen_before_it_became_private_is_forgotten_once_mail_finds_nobody(self):
+        await self.on_desk("hidden", cwd=self.desk.folder)
+        await self.laptop.say("desk/Hidden", "in time")
+        await self.keep_private(self.desk.folder)
+        sent = await self.laptop.say("desk/hidden", "too late")
+        await self.laptop.restart()
+        await self.reconnected(self.laptop, self.desk)
+        self.assertNotIn("Did you mean", (await self.laptop.say("desk/hiden", "x"))["note"])
+        self.assertTrue((await self.laptop.cancel(sent["id"]))["cancelled"])
+
     async def test_what_was_withheld_goes_to_the_next_who_has_the_name_in_public(self):
         await self.keep_private(self.desk.folder)
         self.desk.leave(await self.desk.session("ann", cwd=self.desk.folder))

@@ -28,3 +28,7 @@ def note(db: Connection, pc: str, holder: Holder) -> None:
     db.execute("REPLACE INTO known VALUES (?, ?, ?, ?, ?)", [pc, *holder])
     if db.execute("SELECT count(*) FROM known WHERE pc = ?", [pc]).fetchone()[0] > NAMES_REMEMBERED:
         db.execute("DELETE FROM known WHERE rowid = (SELECT min(rowid) FROM known WHERE pc = ?)", [pc])
+
+
+def forget(db: Connection, pc: str, name: str) -> None:
+    db.execute("DELETE FROM known WHERE pc = ? AND name = ?", [pc, name])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agentbridge.mail.fates import Fate
 from agentbridge.mail.notices import about
-from agentbridge.mail.sql import store, unclaimed
+from agentbridge.mail.sql import names, store, unclaimed
 from agentbridge.mail.tables import COLUMNS, Letter
 from agentbridge.wire.names import find_named
 
@@ -60,6 +60,7 @@ def acknowledge(db: Connection, letter: Letter, fate: Fate, now: int) -> None:
     if fate.recipient and fate.recipient != letter.recipient:
         _respell(db, letter, fate.recipient)
     if fate.unknown:
+        names.forget(db, letter.destination, letter.recipient)
         unclaimed.expect(db, letter, now)
 
 
