@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import datetime
+import os
 import socket
 import ssl
 
@@ -138,7 +139,8 @@ class EavesdropperTests(BrokerCase):
         invitation = await desk.pair()
         reader = await desk.session("secret-reader", cwd="/work/secret-project")
         await laptop.link(proxy.address, invitation["shortCode"])
-        content = b"the content of a secret file " * 500
+        # Noise, so that it is as long on the wire if it is compressed.
+        content = b"the content of a secret file " + os.urandom(15_000)
         (laptop.folder / "secret-plans.txt").write_bytes(content)
         await laptop.say("desk-of-secrets/secret-reader", "a secret body")
         started = await laptop.send_files(

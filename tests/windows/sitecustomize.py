@@ -18,7 +18,11 @@ os.symlink = _symlink
 births.birthmark = lambda path: str(os.stat(path).st_ino)
 
 if "twisted.trial" in sys.orig_argv:
+    import subprocess
+
     from agentbridge.system import files
 
     # Wine's icacls does nothing, and starting it would be half of a test's time. Brokers that are processes still do.
     files.require_private = os.lstat
+    # Nor has it a window to hide, and a console for each call of git would be the other half.
+    subprocess.CREATE_NO_WINDOW = 0
