@@ -63,6 +63,7 @@ class Lane:
         self._stalled = self._rewinding = False
         self._ready: deque[Letter] = deque()
         self._in_flight = 0
+        self._most_in_flight = link.width * limits.MAIL_IN_FLIGHT
         # Of what is ready or in flight.
         self._characters = 0
         self._patience = limits.RESULT_SECONDS
@@ -87,7 +88,7 @@ class Lane:
             self._latest[letter.recipient.lower()] = letter
             self._link.request(record, self._patience).addBoth(self._answered, letter)
         # Twice what may be in flight, so that an answer lets the next message go without waiting for a commit.
-        most = 2 * limits.MAIL_IN_FLIGHT - self._in_flight - len(self._ready)
+        most = 2 * self._most_in_flight - self._in_flight - len(self._ready)
         characters = limits.MAIL_CHARACTERS_IN_FLIGHT - self._characters
         if self._more and not self._claiming and most > 0 and characters > 0:
             self._more, self._claiming = False, True
@@ -121,7 +122,7 @@ class Lane:
             hold.until = None
 
     def _may_send(self) -> bool:
-        if not self._ready or self._stalled or self._in_flight >= limits.MAIL_IN_FLIGHT:
+        if not self._ready or self._stalled or self._in_flight >= self._most_in_flight:
             return False
         name = self._ready[0].recipient.lower()
         # Such a broker may refuse one message for a moment and store the next.

@@ -14,12 +14,13 @@ from agentbridge.mail.lane import Lane
 from agentbridge.mail.mailboxes import Mailboxes
 from agentbridge.mail.sql import queue
 from agentbridge.mail.tables import Letter
+from agentbridge.mail.waits import Waits
 from agentbridge.network.link import Link
 from agentbridge.network.service import NetworkService
 from agentbridge.peers.addressing import Directory
 from agentbridge.peers.advertising import Roster
 from agentbridge.peers.sessions import CONSOLE
-from agentbridge.runtime import Runtime, Signal, spawn
+from agentbridge.runtime import Runtime, spawn
 from agentbridge.settings import Settings
 from agentbridge.wire.records import HOLD, MAIL, Result
 from agentbridge.wire.schema import clip
@@ -51,9 +52,7 @@ class Outbox:
         self._runtime = runtime
         self._settings = settings
         self._lanes: dict[str, Lane] = {}
-        # By seq.
-        self._fates: Signal[Fate] = Signal(runtime.clock)
-        self._waits: dict[Deferred[Fate | None], Letter] = {}
+        self._waits = Waits(runtime.clock)
         # As if the wall clock had never been looked at, so that a start counts as a waking.
         self._looked_at = self._counted_to = self._awake_at = -math.inf
         network.switchboard.on_up.append(self._open_lane)
@@ -75,14 +74,7 @@ class Outbox:
             return succeed(None)
         if reason := self.why_held(letter):
             return succeed(Fate("queued", reason))
-
-        def forget(fate: Fate | None) -> Fate | None:
-            del self._waits[wait]
-            return fate
-
-        wait = self._fates.wait(letter.seq, limits.RESULT_SECONDS)
-        self._waits[wait] = letter
-        return wait.addCallback(forget)
+        return self._waits.begin(letter)
 
     def tick(self) -> None:
         self.time_counted()
@@ -133,7 +125,7 @@ class Outbox:
         fate = Fate("delivered" if result.delivered else "stored", None, name, unknown, wont_wake)
         # The sender need not wait for this write: if it is lost, the message is only sent once more.
         self._database.run(queue.acknowledge, letter, fate, self._runtime.now()).addErrback(self._repeat, letter)
-        self._fates.fire(letter.seq, fate)
+        self._waits.end(letter, fate)
 
     def refused(self, letter: Letter, refusal: Refusal) -> None:
         failing = self._fail(letter, f"{letter.host} refused the message: {clip(str(refusal), 512)}")
@@ -141,9 +133,9 @@ class Outbox:
 
     def held(self, letters: list[Letter], reason: str, *, not_there: bool) -> None:
         self._database.run(queue.hold, letters, reason, not_there).addErrback(Failure.trap, BridgeError)
-        for letter in list(self._waits.values()):
+        for letter in self._waits.letters():
             if why := self.why_held(letter):
-                self._fates.fire(letter.seq, Fate("queued", why))
+                self._waits.end(letter, Fate("queued", why))
 
     def may_hold(self) -> bool:
         return bool(self._network.settings.outbox_seconds)
@@ -154,14 +146,15 @@ class Outbox:
 
     def _close_lane(self, link: Link) -> None:
         del self._lanes[link.pc.id]
-        for wait in [wait for wait, letter in self._waits.items() if letter.destination == link.pc.id]:
-            wait.cancel()
+        for letter in self._waits.letters():
+            if letter.destination == link.pc.id:
+                self._waits.end(letter, None)
 
     async def _fail(self, letter: Letter, error: str) -> None:
         """The sender hears only after the write, or a restart could deliver what it was told had failed."""
         for notice in await self._database.run(queue.fail, letter, error, self._runtime.now()):
             self._mailboxes.announce(notice)
-        self._fates.fire(letter.seq, Fate("failed", error))
+        self._waits.end(letter, Fate("failed", error))
 
     def _repeat(self, failure: Failure, letter: Letter) -> None:
         """Its answer could not be recorded, so it would stay queued for as long as the link stays up."""

@@ -19,7 +19,7 @@ from agentbridge.wire import framing, refusals
 from agentbridge.wire.features import spelled_out
 from agentbridge.wire.framing import Bytes, Frame
 from agentbridge.wire.ids import new_id
-from agentbridge.wire.records import BULK, Hello, Identity, Peer, Request, Result, Sender, Snapshot
+from agentbridge.wire.records import BULK, HOLD, Hello, Identity, Peer, Request, Result, Sender, Snapshot
 from agentbridge.wire.schema import Document, structure
 
 T = TypeVar("T")
@@ -27,6 +27,8 @@ T = TypeVar("T")
 # A handler checks its record at once, and may return the work of answering it.
 Handler = Callable[["Link", Frame], Coroutine[Deferred[Any], Any, None] | None]
 
+# Between ours, so that a burst of mail takes fewer commits. It stays within what the other end reads unanswered.
+_OUR_WIDTH = limits.UNANSWERED_RECORDS // limits.OPEN_REQUESTS
 _QUIET_TICKS = 2
 _SILENT_TICKS = limits.SILENT_LINK_SECONDS // limits.TICK_SECONDS
 
@@ -39,6 +41,8 @@ class Link(SecureProtocol):
     def __init__(self, session: TlsSession, clock: IReactorTime) -> None:
         super().__init__(session)
         self.peers: dict[str, Peer] = {}
+        # The multiple of the usual number of requests that may be open.
+        self.width = 1
         self.on_closed: list[Callable[[Link], object]] = []
         self._clock = clock
         self._deframer = framing.Deframer()
@@ -81,6 +85,7 @@ class Link(SecureProtocol):
         self.peers = {peer.name: peer for peer in hello.peers}
         self._shared = spelled_out([*hello.capabilities, *hello.additional_capabilities]) & spelled_out(self._offered)
         self._deframer.binary = self.speaks(BULK)
+        self.width = _OUR_WIDTH if self.speaks(HOLD) else 1
         self._handlers = {"peers": Link._on_peers, "echo": Link._on_echo, "result": Link._on_result, **handlers}
         announce(self)
         self.release("opening")
@@ -98,7 +103,7 @@ class Link(SecureProtocol):
 
     def request(self, record: Document, seconds: float = limits.RESULT_SECONDS) -> Deferred[Result]:
         """Fails with the other end's `Refusal`, or with `NoAnswer`."""
-        if self.ended or len(self._requests) >= limits.OPEN_REQUESTS:
+        if self.ended or len(self._requests) >= self.width * limits.OPEN_REQUESTS:
             return fail(NoAnswer(refusals.LINK_CLOSED if self.ended else refusals.WRITE_LIMIT))
         rid = new_id()
         answer: Deferred[Result] = Deferred()

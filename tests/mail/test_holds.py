@@ -49,8 +49,8 @@ class BetweenOursTests(AwayCase):
         receipt = await self.laptop.say("desk/console", "behind them")
         self.assertEqual(receipt["state"], "queued")
         self.assertIn("desk cannot store mail just now. The message is held here", receipt["note"])
-        fate = await self.fate(sent[-1])
-        self.assertEqual((fate["state"], fate.get("error")), ("queued", "desk cannot store mail just now"))
+        self.assertEqual((await self.fate(sent[-1]))["state"], "queued")
+        self.assertEqual((await self.fate(receipt)).get("error"), "desk cannot store mail just now")
         return receipt
 
     async def assert_all_came(self, bodies, last):

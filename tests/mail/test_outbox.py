@@ -233,7 +233,7 @@ class RetryTests(BrokerCase):
 
     async def test_an_answer_that_could_not_be_recorded_is_asked_for_again(self):
         for answer in ({"delivered": True}, {"error": "no"}):
-            later(self.desk.say("node/codex-app", "hello"))
+            sending = later(self.desk.say("node/codex-app", "hello"))
             first = await self.wire.next("send")
             with locked(self, self.desk):
                 await self.desk.unread(self.desk.console)
@@ -244,6 +244,18 @@ class RetryTests(BrokerCase):
             self.wire.answer(await self.wire.next("send"), **answer)
             await self.wire.sync()
             self.assertNotIn("queued", await self.desk.status())
+            await (self.refused(sending, "refused") if "error" in answer else sending)
+
+    async def test_each_sender_waits_its_own_few_seconds(self):
+        sendings = []
+        for _ in range(2):
+            sendings.append(later(self.desk.say("node/codex-app", "hello")))
+            await self.wire.next("send")
+            await self.pass_time(3)
+        self.assertEqual(self.successResultOf(sendings[0])["state"], "queued")
+        self.assertNoResult(sendings[1])
+        await self.pass_time(2)
+        self.assertEqual(self.successResultOf(sendings[1])["state"], "queued")
 
     async def test_a_link_slower_than_the_timeout_gets_its_mail_through(self):
         later(self.desk.say("node/codex-app", "hello"))
