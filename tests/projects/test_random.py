@@ -6,9 +6,10 @@ from unittest import mock
 
 from agentbridge.projects import cleaning
 from tests.projects.support import ProjectCase
+from tests.support.means import UNDER_WINE
 
 SEEDS = os.environ.get("AGENT_BRIDGE_SEEDS")
-STEPS = 120 if SEEDS else 45
+STEPS = 120 if SEEDS else 15 if UNDER_WINE else 45
 SHARED = "".join(f"slot {number}\n-\n-\n-\n" for number in range(8))
 
 

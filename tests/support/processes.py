@@ -11,9 +11,11 @@ from pathlib import Path
 
 from agentbridge.client import Client
 from agentbridge.errors import NotRunning
+from tests.support.means import UNDER_WINE
 
 COMMAND = [sys.executable, "-m", "agentbridge"]
-PATIENCE_SECONDS = 30
+# Under Wine each call on a file goes through one server, which all its processes share.
+PATIENCE_SECONDS = 120 if UNDER_WINE else 30
 
 
 def scratch_folder(case):

@@ -111,7 +111,7 @@ class Resume:
         (self.source / "app/big.bin").write_bytes(self.tree["app/big.bin"][::-1])
         self.gate.open()
         await self.laptop.start()
-        await self.fails(self.transfer, f"{self.source}/app/big.bin changed")
+        await self.fails(self.transfer, f"{self.source / 'app/big.bin'} changed")
         self.assertNotIn(str(self.source), await self.fails(self.transfer, "app/big.bin", pc=self.desk))
         self.assertEqual(files_in(self.inbox(self.transfer)), ["app/a-note.txt"])
 

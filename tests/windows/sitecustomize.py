@@ -1,9 +1,8 @@
 """Stand-ins for what Wine only pretends to do. `.ci/with-wine` has each Windows Python load this as it starts."""
 
+import contextlib
 import os
 import sys
-
-from agentbridge.system import births
 
 
 def _symlink(*_, **__):
@@ -14,8 +13,13 @@ def _symlink(*_, **__):
 
 
 os.symlink = _symlink
-# Wine gives a folder's last change as its time of creation, so its number alone must tell it from others.
-births.birthmark = lambda path: str(os.stat(path).st_ino)
+
+# The released code, which tests/upgrade runs, has no such module.
+with contextlib.suppress(ImportError):
+    from agentbridge.system import births
+
+    # Wine gives a folder's last change as its time of creation, so its number alone must tell it from others.
+    births.birthmark = lambda path: str(os.stat(path).st_ino)
 
 if "twisted.trial" in sys.orig_argv:
     import subprocess
