@@ -154,7 +154,12 @@ class EavesdropperTests(BrokerCase):
         keys = [codes.read_code(invitation[kind]).key for kind in ("code", "shortCode")]
         keys += [desk.keys()["pairs"][0]["key"], desk.keys()["identity"]["key"], laptop.keys()["identity"]["key"]]
         texts = ["secret", desk.keys()["identity"]["id"], invitation["shortCode"].replace("-", ""), *keys]
-        for private in [*map(str.encode, texts), *map(bytes.fromhex, keys), base64.b64encode(content[:30])]:
+        for private in [
+            *map(str.encode, texts),
+            *map(bytes.fromhex, keys),
+            content[:30],
+            base64.b64encode(content[:30]),
+        ]:
             self.assertNotIn(private, traffic)
 
     async def test_an_altered_byte_ends_the_link_with_nothing_delivered(self):

@@ -76,7 +76,8 @@ class BrokerProcess:
         client = Client(self.home, timeout=4 * PATIENCE_SECONDS)
         self.case.addCleanup(client.close)
         if name:
-            client.join(name, **details)
+            # A folder of its own, or it would be told of the mail that other tests' sessions have left.
+            client.join(name, **{"cwd": self.home.parent / name, **details})
         return client
 
     def call(self, operation, **arguments):
