@@ -33,7 +33,12 @@ class AgreementTests(ProxiedCase):
         self.patch(StateFiles, "write", held)
         self.addCleanup(go_on.set)
         id = await self.send()
-        await self.until(saving.is_set)
+
+        async def all_is_acknowledged():
+            progress = await self.progress(self.laptop, id)
+            return saving.is_set() and progress["files"] == progress["totalFiles"]
+
+        await self.until(all_is_acknowledged)
         self.assertEqual((await self.progress(self.desk, id))["status"], "running", "completed before it was saved")
         self.proxy.cut()
         await self.parted(self.laptop, self.desk)

@@ -13,6 +13,7 @@ from agentbridge.transfer.engine.staging import Staging
 from agentbridge.transfer.faults import Fault
 from agentbridge.wire.files import Fetch
 from agentbridge.wire.framing import encode
+from tests.support.means import ON_WINDOWS, windows_lacks
 from tests.transfer.support import Gate, TransferCase, files_in, in_both_dialects, noise, read_tree, write_tree
 
 
@@ -21,7 +22,8 @@ class Sending:
         id = await self.send()
         await self.arrives(id)
         modes = {path.stat().st_mode & 0o777 for path in self.inbox(id).rglob("*")}
-        self.assertEqual(modes, {0o600, 0o700})
+        if not ON_WINDOWS:
+            self.assertEqual(modes, {0o600, 0o700})
         size = sum(len(content or b"") for content in self.tree.values())
         totals = {"bytes": size, "totalBytes": size, "files": 5, "totalFiles": 5, "percent": 100}
         for pc, peer in [(self.laptop, "desk/console"), (self.desk, "laptop/console")]:
@@ -201,6 +203,7 @@ class BoundsTests(TransferCase):
         await self.refused(self.send(), "2 transfers with that PC are unfinished")
 
     async def test_space_that_is_promised_to_one_transfer_is_not_given_to_another(self):
+        windows_lacks("a truncate that leaves a hole, and would fill the disk")
         Gate(self)
         free = shutil.disk_usage(self.source).free
         for pc in self.desk, self.laptop:
