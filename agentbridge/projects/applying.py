@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from agentbridge.errors import BridgeError, InvalidInput, NotFound
 from agentbridge.home import Home
-from agentbridge.projects import ancestry, checkouts, trees, versions
+from agentbridge.projects import ancestry, checkouts, discards, notes, trees, versions
 from agentbridge.projects.ancestry import Details
 from agentbridge.projects.arrivals import arrived, ask_again
 from agentbridge.projects.cleaning import UNDOABLE, tidy
@@ -83,7 +83,7 @@ def _apply(run: Run, worktree: Worktree, transfer: str, send: Send, details: Det
         before = worktree.snapshot()
         if before == store.empty:
             id, clock = new_id() if clock else id, {}
-        elif _was_discarded(worktree, before, send, details):
+        elif discards.was_discarded(worktree, before, send, details):
             id, clock = new_id(), {}
             run.notes.append("What was applied here before has been discarded, so all the sender's changes apply.")
         if versions.contains(clock, version):
@@ -94,7 +94,10 @@ def _apply(run: Run, worktree: Worktree, transfer: str, send: Send, details: Det
             worktree.set_aside()
         restore_outline(store, copy)
         merged = Merge(worktree, before, clock, send, details).result()
-    if not run.may_write_in(worktree, before, merged):
+    allowed = run.may_write_in(worktree, before, merged)
+    if (allowed or run.dry_run) and (lost := discards.taken_back(worktree, before, merged.tree)):
+        run.notes.append(f"This takes back what was not committed in {notes.some(lost)}. --undo restores it.")
+    if not allowed:
         return
     position = _bring_history(run, worktree, send, details)
     reached = versions.joined(clock, versions.completed(version["clock"], store.versions()))
@@ -127,20 +130,6 @@ def _superseded_in(home: Home, folder: Path | None, send: Send) -> Path | None:
         if each.is_dir() and versions.contains(load_copy(home, each)["clock"], send["version"]):
             return each
     return None
-
-
-def _was_discarded(worktree: Worktree, snapshot: str, send: Send, details: Details) -> bool:
-    """By `git stash` or `git reset --hard`, say. Only the changes since would make a tree that nobody has had."""
-    copy, repository, version = worktree.copy, worktree.repository, send["version"]
-    if not repository or not copy["applies"] or repository.prefix != send["prefix"]:
-        return False
-    last, origin = copy["applies"][-1], version["origin"] or ""
-    return (
-        (last["reached"], last["head"]) == (copy["clock"], repository.head)
-        and version["clock"][origin] >= copy["clock"].get(origin, 0)
-        and last["after"] != snapshot == worktree.committed_tree()
-        and ancestry.common_commit(repository, details) is not None
-    )
 
 
 def _bring_history(run: Run, worktree: Worktree, send: Send, details: Details) -> Position | None:

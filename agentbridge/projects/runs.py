@@ -48,7 +48,7 @@ class Run:
         if [(each["transfer"], each["undone"]) for each in begun] != [(transfer, False)]:
             return False
         self.result["changed"] = list(trees.diff(store, pending["before"], pending["after"]))
-        self.result["runByTools"] = sensitive.run_by_tools(self.result["changed"])
+        self.result["runByTools"] = sensitive.run_by_tools(self._folder, self.result["changed"])
         self.notes += writing.finish(worktree, backwards=backwards)
         self.result["written"] = True
         return True
@@ -66,7 +66,7 @@ class Run:
         blocked = obstacles.occupied(folder, changes) if folder.exists() else []
         self.result["changed"] = list(changes)
         self.result["conflicts"] = sorted({*merged.conflicts, *blocked})
-        self.result["runByTools"] = sensitive.run_by_tools(changes)
+        self.result["runByTools"] = sensitive.run_by_tools(folder, changes)
         if blocked:
             self.notes.append(
                 f"Nothing was changed in {folder}: files that git ignores are in the way of {notes.some(blocked)}. "
@@ -82,6 +82,11 @@ class Run:
             self.notes.append(f"{'Would change' if self.dry_run else 'Changed'} {notes.tally(changes)} in {folder}.")
             if merged.conflicts:
                 self.notes.append(f"There are conflicts to resolve in {notes.some(merged.conflicts)}.")
+            if unmarked := [path for path in merged.conflicts if path not in changes]:
+                self.notes.append(
+                    f"No markers can be written in {notes.some(unmarked)}, so yours are kept. "
+                    "To see the sender's side, apply this to a new folder."
+                )
             if watched := self.result["runByTools"]:
                 self.notes.append(f"Tools act on {notes.some(watched)} by themselves. Read the changes there first.")
         return self._allowed is not None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentbridge.errors import BridgeError, InvalidInput, NotFound, NotRunning
-from agentbridge.projects import ancestry, notes, sensitive, trees, versions, writing
+from agentbridge.projects import ancestry, discards, notes, sensitive, trees, versions, writing
 from agentbridge.projects.ancestry import Details
 from agentbridge.projects.cleaning import tidy
 from agentbridge.projects.commands import StrPath
@@ -62,6 +62,9 @@ def send_project(
         files = worktree.snapshot_with(included) if included else tree
         if files == store.empty:
             raise InvalidInput(f"{folder} has no files to send: it is empty, or all are ignored or secret.")
+        if discards.is_stashed(worktree, tree):
+            copy["id"], copy["clock"] = new_id(), {}
+            remarks.append("What was last applied here is in git's stash. The recipient keeps those changes.")
         send, details = _describe(worktree, recipient, tree, files, set(included))
         outgoing = home.outgoing_packs / new_id()
         earlier_clock = copy["clock"]
@@ -177,7 +180,8 @@ def _write_diff(
     earlier = next(
         (version["tree"] for version in recipient.had if versions.contains(send["version"]["clock"], version)), None
     )
-    base = earlier or worktree.committed_tree() or store.empty
+    # A subfolder goes without history, so its last commit must not show here either.
+    base = earlier or (None if send["prefix"] else worktree.committed_tree()) or store.empty
     # A submodule's files would be all there is to read, and what is withheld has not been deleted.
     changes = trees.diff(store, base, files)
     inner = {path for path, (old, _) in changes.items() if old and old.mode == trees.SUBMODULE}.union(
@@ -194,9 +198,11 @@ def _write_diff(
         summary = f"Changed since the last exchange{where}: {notes.tally(changes)}."
     elif base == store.empty:
         summary = f"The whole project{where}: {notes.files(len(changes))}."
+    elif not changes:
+        summary = f"The whole project{where}, all of it committed."
     else:
         summary = f"The whole project{where}. Not yet committed: {notes.tally(changes)}."
-    if watched := sensitive.run_by_tools(changes):
+    if watched := sensitive.run_by_tools(worktree.folder, changes):
         summary += f" Tools act on {notes.some(watched)} by themselves."
     if send["leftOut"]:
         summary += f" Left out: {notes.some(send['leftOut'])}."

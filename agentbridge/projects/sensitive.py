@@ -5,9 +5,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-_ENVIRONMENT = r"\.env(?:[.-](?![^/]*(?:example|sample|template|dist)$)[^/]*)?|(?!example|sample)[^/]+\.env"
+_ENVIRONMENT = (
+    r"\.env(?:(?![a-z]|[^/]*(?:example|sample|template|dist)$)[^/]*)?"
+    r"|(?!example|sample)[^/]+\.env(?:\.(?:local|bak|backup|old|orig|save|sw[op]))?"
+)
 _KEYS = r"id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|[^/]+\.(?:p12|pfx|jks|keystore|ppk)|master\.key"
-_SECRET_NAME = re.compile(f"{_ENVIRONMENT}|{_KEYS}", re.IGNORECASE)
+# With the copies that editors leave.
+_SECRET_NAME = re.compile(f"#?(?:{_ENVIRONMENT}|{_KEYS})[~#]?", re.IGNORECASE)
 # With the start of the key itself, so that code which only mentions the heading is no secret. JSON writes \n.
 _KEY_TEXT = re.compile(
     rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])+(?:[A-Za-z0-9+/]{32}|[A-Za-z-]+: )"
@@ -33,5 +37,7 @@ def holds_private_key(file: Path) -> bool:
     return False
 
 
-def run_by_tools(paths: Iterable[str]) -> list[str]:
-    return [path for path in paths if _RUN_BY_TOOLS.search(path)]
+def run_by_tools(folder: Path, paths: Iterable[str]) -> list[str]:
+    """The folder may itself be a tool's, or lie in one, unless it is a checkout that the tool keeps there."""
+    inside = _RUN_BY_TOOLS.search(folder.as_posix().rpartition("/worktrees/")[2])
+    return [path for path in paths if inside or _RUN_BY_TOOLS.search(path)]

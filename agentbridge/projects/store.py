@@ -93,7 +93,7 @@ class Store:
         self.git = self.alone.using(GIT_OBJECT_DIRECTORY=self._objects)
         # For trees.diff, which a run asks the same thing several times.
         self.diffs: dict[tuple[str, str], Any] = {}
-        self.empty = self._id_of("tree", b"")
+        self.empty = self.id_of("tree", b"")
 
     def borrow(self, objects: Path) -> None:
         """Read those objects too, for this run."""
@@ -105,7 +105,7 @@ class Store:
 
     def write(self, kind: str, content: bytes) -> str:
         """What `git hash-object -w` does, without a process for each of these few small objects."""
-        id = self._id_of(kind, content)
+        id = self.id_of(kind, content)
         path = self._objects / id[:2] / id[2:]
         if id not in self.commits and not path.exists():
             path.parent.mkdir(exist_ok=True)
@@ -118,7 +118,7 @@ class Store:
 
     def wrapper(self, tree: str) -> str:
         """The id that `wrap` gives."""
-        return self._id_of("commit", _commit(tree, None))
+        return self.id_of("commit", _commit(tree, None))
 
     def has(self, tree: str | None) -> bool:
         return tree is not None and (tree == self.empty or self.wrapper(tree) in self.commits)
@@ -179,7 +179,7 @@ class Store:
         (self.scratch / "catalog").write_bytes(json.dumps(self.catalog).encode())
         patiently(os.replace, self.scratch / "catalog", self.folder / "catalog.json")
 
-    def _id_of(self, kind: str, content: bytes) -> str:
+    def id_of(self, kind: str, content: bytes) -> str:
         return hashlib.new(self.algorithm, _framed(kind, content)).hexdigest()
 
 

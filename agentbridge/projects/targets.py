@@ -19,6 +19,9 @@ from agentbridge.projects.store import Store
 from agentbridge.projects.versions import name_of
 from agentbridge.projects.worktree import Worktree
 
+# Unrelated projects have these in common.
+_BOILERPLATE = re.compile(r"(?:^|/)(?:\.|licen[cs]e|copying)", re.IGNORECASE)
+
 
 class Target(NamedTuple):
     folder: Path
@@ -48,6 +51,8 @@ class Search:
             return Target(folder, None)
         if worktree := self._opened_if_related(folder):
             return Target(folder, worktree)
+        if (place := self._same_place(folder)) and self._opened_if_related(place):
+            raise BridgeError(f"Nothing was changed in {folder}: this send belongs in {place}. Name that folder.")
         raise BridgeError(
             f"{folder} does not hold this project, so nothing was changed. "
             "Name a folder that does, or a new one to put it in."
@@ -56,11 +61,14 @@ class Search:
     def default(self, cwd: Path) -> Target:
         for folder in self._candidates(cwd):
             if folder.is_dir() and not self._is_senders(folder) and (worktree := self._opened_if_related(folder)):
+                require_outside(self._store.home, folder)
                 return Target(folder, worktree)
         # The name is the peer's, and must not be one that tools read their settings from.
         name = re.sub(r"[^\w.+ -]", "_", self._send["name"][:60]).strip(". -") or "project"
         if self._is_senders(cwd) or self._is_senders(cwd / name):
             raise BridgeError(f"This was sent from {cwd} on this PC. Name another folder to apply it to.")
+        if Path(os.path.realpath(cwd / name)) != cwd / name:
+            raise BridgeError(f"{cwd / name} is a link, so nothing was changed. Name the folder to apply this to.")
         return self.named(cwd / name)
 
     def create(self, folder: Path) -> Worktree:
@@ -75,11 +83,25 @@ class Search:
 
     def _candidates(self, cwd: Path) -> Iterator[Path]:
         yield from (Path(copy["folder"]) for copy in all_copies(self._store.home) if self._is_kin(copy))
-        if cwd.is_dir() and (repository := find_repository(self._git, cwd)):
-            top = cwd.parents[repository.prefix.count("/") - 1] if repository.prefix else cwd
-            if (same_place := (top / self._send["prefix"]).resolve()).is_relative_to(top) and same_place != cwd:
-                yield same_place
+        if place := self._same_place(cwd):
+            yield place
         yield cwd
+
+    def _same_place(self, folder: Path) -> Path | None:
+        """Another folder of its repository, which lies where the sent one lies in the sender's."""
+        if not folder.is_dir() or not (repository := find_repository(self._git, folder)):
+            return None
+        top = folder.parents[repository.prefix.count("/") - 1] if repository.prefix else folder
+        place = top / self._send["prefix"]
+        if place == folder or not place.is_relative_to(top) or not os.path.isdir(place):
+            return None
+        # The way is the peer's, and may lead through a link or into git's own folder.
+        found = find_repository(self._git, place)
+        return (
+            place
+            if found and (found.git_folder, found.prefix) == (repository.git_folder, self._send["prefix"])
+            else None
+        )
 
     def _is_senders(self, folder: Path) -> bool:
         return (
@@ -108,7 +130,11 @@ class Search:
             return self._opened(copy, repository)
         # Only the files are left to go by. Their names come first, since the folder may be somebody's whole home.
         store = self._store
-        theirs = trees.diff(store, store.empty, self._send["files"])
+        files, blank = trees.diff(store, store.empty, self._send["files"]), store.id_of("blob", b"")
+        telling = {
+            path for path, (_, new) in files.items() if new and new.id != blank and not _BOILERPLATE.search(path)
+        }
+        theirs = telling or set(files)
         share = 0.75 if repository and repository.head and self._details["ancestors"] else 0.5
         enough = max(1, share * len(theirs))
         if len(Disk(folder).files_among(theirs)) < enough:
@@ -116,7 +142,7 @@ class Search:
         worktree = Worktree(self._git, store, copy, repository)
         ours = worktree.snapshot()
         candidates = [self._send["files"], *(version["tree"] for version in store.versions()[-8:])]
-        same = (theirs.keys() - trees.diff(store, ours, tree).keys() for tree in candidates)
+        same = (theirs - trees.diff(store, ours, tree).keys() for tree in candidates)
         return self._opened(copy, repository) if any(len(each) >= enough for each in same) else None
 
     def _opened(self, copy: Copy, repository: Repository | None) -> Worktree:

@@ -136,7 +136,9 @@ class Worktree:
         wanted, disk = listing.tracked | listing.untracked, Disk(self.folder)
         due = (stale | rewatched | wanted - indexed) & wanted
         present = set(disk.files_among(due))
-        sniffed = (path for path in present & listing.untracked if disk.kind(path) == stat.S_IFREG)
+        # In a repository, a file that has not changed may have been tracked when it was last seen.
+        doubtful = listing.untracked if self.repository or listing.nested else present & listing.untracked
+        sniffed = (path for path in doubtful if disk.kind(path) == stat.S_IFREG)
         self.secrets = {path for path in sniffed if sensitive.holds_private_key(self.folder / path)}
         self.secrets.update(filter(sensitive.has_secret_name, listing.untracked))
         listing.untracked -= self.secrets

@@ -171,6 +171,25 @@ class BadPackTests(ProjectCase):
             )
             remove(self.folder / folder)
 
+    def test_the_default_folder_is_never_among_the_hooks(self):
+        hooks = Folder(self.repository().path / ".git/hooks", self.desk).write({"plain": "text"})
+        before, client = hooks.files(), self.client(self.desk)
+        entries = (PLAIN, ("100755", "post-checkout", b"true"))
+        apply_project(client, self.deliver(pack_of(*entries, prefix=".git/hooks/"))["id"], cwd=self.here.path)
+        self.assertEqual(hooks.files(), before)
+        remove(self.here.path / "app")
+        self.assertRaises(BridgeError, apply_project, client, self.deliver(pack_of(*entries))["id"], cwd=hooks.path)
+        self.assertEqual(hooks.files(), before)
+
+    def test_the_default_folder_is_never_behind_a_link(self):
+        wine_lacks("symbolic links")
+        self.there.write({"plain": "text"})
+        (self.folder / "app").symlink_to(self.there.path)
+        sent = self.deliver(pack_of(PLAIN, ("100644", "planted", b"")))
+        error = self.assertRaises(BridgeError, apply_project, self.client(self.desk), sent["id"], cwd=self.folder)
+        self.assertIn("is a link", str(error))
+        self.assertEqual(self.there.files(), {"plain": b"text"})
+
     def test_plain_files_are_not_a_project(self):
         error = self.assertRaises(BridgeError, self.apply, self.deliver(b"text", "notes.txt"), self.there)
         self.assertIn("plain files", str(error))

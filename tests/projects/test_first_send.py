@@ -163,6 +163,28 @@ class SecretTests(ProjectCase):
         self.assertEqual([entry.split()[0] for entry in sent["leftOut"]], sorted(secrets))
         self.assertEqual(applied["leftOut"], sent["leftOut"])
 
+    def test_backups_and_variants_of_an_env_file_stay_too(self):
+        secrets = [".env~", "#.env#", ".env_prod", ".env copy", ".env2", "prod.env.bak", "app.env.local", "a.env~"]
+        others = [".envrc", ".environment", ".env_example", "vite.env.d.ts", "example.env"]
+        self.carry(self.here.write(dict.fromkeys(secrets + others, "A=1")), self.there)
+        self.assertEqual(sorted(self.there.files()), sorted(others))
+
+    def test_a_key_that_was_staged_by_mistake_stays_once_it_is_unstaged(self):
+        inner = Folder(self.repository().path / "src", self.laptop).write({"deploy": KEY})
+        os.utime(inner.path / "deploy", (5, 5))
+        inner.git("add", "deploy")
+        self.send(inner, self.here)
+        inner.git("rm", "--cached", "deploy")
+        self.carry(inner, self.there)
+        self.assertEqual(list(self.there.files()), ["main.c"])
+
+    def test_a_subfolders_diff_has_nothing_from_its_history(self):
+        inner = Folder(self.repository(**{"src/old": "a password\n"}).path / "src", self.laptop)
+        sent = self.send(inner.write({"old": None}), self.there)
+        diff = (self.desk.home / "inbox" / sent["id"] / "changes.diff").read_text()
+        self.assertIn("+int main;", diff)
+        self.assertNotIn("a password", diff)
+
     def test_an_included_file_goes_once_and_is_neither_deleted_nor_passed_on(self):
         here = self.repository(**{".gitignore": ".env\n"}).write({".env": "A=1\n", "deploy": KEY})
         self.carry(here, self.there, include=["./.env", "dep*"])

@@ -134,6 +134,31 @@ class CheckoutTests(ProjectCase):
         self.carry(self.here.edit(20, "second"), self.there)
         self.assert_alike()
 
+    def test_a_stash_does_not_take_back_the_senders_uncommitted_work(self):
+        self.there.git("stash", "-q")
+        self.there.git("checkout", "-qb", "fix")
+        self.carry(self.there.edit(20, "desk").commit(), self.here)
+        self.assertEqual(self.here.read("poem.txt"), POEM.replace("line 0", "first").replace("line 20", "desk"))
+        self.carry(self.here.write({"new.txt": "new"}), self.there)
+        self.assert_alike()
+        self.there.git("stash", "-qu")
+        self.assertEqual(self.carry(self.there, self.here)["changed"], [])
+
+    def test_after_a_stash_and_an_edit_the_next_send_brings_everything(self):
+        self.there.git("stash", "-q")
+        self.carry(self.here.edit(10, "second"), self.there.edit(20, "desk"))
+        self.assertEqual(self.there.read("poem.txt"), self.here.edit(20, "desk").read("poem.txt"))
+
+    def test_a_fix_that_takes_back_uncommitted_work_travels_and_is_pointed_out(self):
+        applied = self.carry(self.there.edit(0, "line 0"), self.here)
+        self.assertEqual(self.here.read("poem.txt"), POEM)
+        self.assertIn("takes back what was not committed in poem.txt", " ".join(applied["notes"]))
+
+    def test_a_conflict_that_can_have_no_markers_is_explained(self):
+        sent = self.send(self.here.write({"logo": b"\0laptop"}), self.there)
+        applied = self.apply(sent, self.there.write({"logo": b"\0desk"}), merge=True)
+        self.assertIn("No markers can be written in logo", " ".join(applied["notes"]))
+
     def test_the_default_folder(self):
         sent = self.send(self.here.edit(1, "x"), self.there)
 
@@ -210,6 +235,27 @@ class OwnCloneTests(ProjectCase):
             self.assertEqual(self.there.files(), before)
             self.there.git("init", "-q")
             self.there.commit()
+
+    def test_files_that_any_project_has_make_no_folder_related(self):
+        common = {"LICENSE": "MIT", ".gitignore": "*.o\n", "__init__.py": ""}
+        sent = self.send(self.here.write({**common, "tool.py": "tool"}), self.there)
+        error = self.assertRaises(BridgeError, self.apply, sent, self.there.write({**common, "other.py": "other"}))
+        self.assertIn("does not hold", str(error))
+
+    def test_the_wrong_level_of_a_clone_is_refused_with_the_right_one(self):
+        self.repository()
+        inner = Folder(self.clone().path / "src", self.desk)
+        for source, wrong, right in ((self.here.path, inner, self.there), (self.here.path / "src", self.there, inner)):
+            sent = self.send(Folder(source, self.laptop), wrong)
+            self.assertIn(f"belongs in {right.path}.", str(self.assertRaises(BridgeError, self.apply, sent, wrong)))
+
+    def test_a_send_of_a_tools_own_folder_is_pointed_out(self):
+        self.repository(**{".claude/settings.json": "{}"})
+        self.clone()
+        sent = self.send(Folder(self.here.path / ".claude", self.laptop).write({"settings.json": "[]"}), self.there)
+        applied = apply_project(self.client(self.desk), sent["id"], cwd=self.there.path)
+        self.assertIn("Tools act on settings.json", sent["summary"])
+        self.assertEqual(applied["runByTools"], ["settings.json"])
 
     def test_windows_line_endings_and_modes_make_no_changes(self):
         self.repository(**{"run.sh": "true\n"})
