@@ -41,11 +41,13 @@ def bring_commits(store: Store, repository: Repository, commits: list[str], *, m
 
 
 def may_follow(repository: Repository, copy: Copy, branch: str | None, details: Details) -> bool:
-    """Only while it is where we left it, and no commit of its own would be left behind."""
+    """Only while it is where we left it, has no conflicts to resolve, and would leave no commit of its own behind."""
     position = copy["position"]
     if position is None or repository.branch != position["branch"]:
         return False
     if repository.head != position["head"] and not is_ancestor(repository.head, details):
+        return False
+    if repository.git.output("ls-files", "--unmerged"):
         return False
     if branch is None or branch == repository.branch:
         return True

@@ -70,6 +70,8 @@ class Copy(Outcome):
     masked: bool
     # Files that were part of the project and are still on disk, but that snapshots no longer see.
     withheld: list[str]
+    # Untracked files that were ignored until an apply changed the rules. What leaves this PC is not a peer's choice.
+    uncovered: list[str]
     # Files whose mode an apply has changed, which not every disk can remember.
     remoded: list[str]
     # Only in a checkout that an apply created: where it was last put, and each branch as it was left.
@@ -116,6 +118,7 @@ def load_copy(home: Home, folder: Path) -> Copy:
         "seed": None,
         "masked": False,
         "withheld": [],
+        "uncovered": [],
         "remoded": [],
         "position": None,
         "tips": {},

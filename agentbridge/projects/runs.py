@@ -85,7 +85,7 @@ class Run:
             if unmarked := [path for path in merged.conflicts if path not in changes]:
                 self.notes.append(
                     f"No markers can be written in {notes.some(unmarked)}, so yours are kept. "
-                    "To see the sender's side, apply this to a new folder."
+                    "An apply to a new folder shows what was sent."
                 )
             if watched := self.result["runByTools"]:
                 self.notes.append(f"Tools act on {notes.some(watched)} by themselves. Read the changes there first.")

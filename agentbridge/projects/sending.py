@@ -165,6 +165,7 @@ def _left_out(worktree: Worktree, included: set[str]) -> list[str]:
     at_top = Disk(worktree.folder).files_among(filter(sensitive.has_secret_name, os.listdir(worktree.folder)))
     reasons = {
         **dict.fromkeys(worktree.copy["withheld"], "ignored on the sender's side"),
+        **dict.fromkeys(worktree.copy["uncovered"], "ignored until an apply changed the rules"),
         **dict.fromkeys(sorted({*worktree.secrets, *at_top} - listing.tracked), "may hold a secret"),
         **dict.fromkeys(listing.hollow, "a submodule that is not checked out"),
     }

@@ -94,12 +94,18 @@ class Worktree:
 
     def switch(self, before: str, after: str) -> None:
         """Write the files that differ. Git refuses, before it writes any, if one has changed since the snapshot."""
+        changes = trees.diff(self.store, before, after)
+        new_rules = before != self.store.empty and any(path.endswith(".gitignore") for path in changes)
+        seen = self._list().untracked if new_rules else set()
         try:
             self._git.output("read-tree", "-m", "-u", before, after)
         except GitFailed:
             # So that the next run looks at every file.
             self._index.unlink(missing_ok=True)
             raise
+        if new_rules:
+            known = trees.diff(self.store, self.store.empty, after)
+            self.copy["uncovered"] += self._list().untracked - seen - known.keys()
 
     def lend_index(self, to: Path) -> None:
         _copy_index(self._current, to)
@@ -118,6 +124,9 @@ class Worktree:
         self._current = index
         self._git = self._unindexed.using(GIT_INDEX_FILE=index)
 
+    def _list(self) -> Listing:
+        return Listing(self._plain_git, self.store, self.folder, self.repository)
+
     def _sees(self, path: str) -> bool:
         return path in self.listing.tracked or path in self.listing.untracked
 
@@ -126,7 +135,7 @@ class Worktree:
         indexing = self._git.start("ls-files", "-z")
         comparing = self._git.start("diff-files", "-z", "--name-only", "--ignore-submodules")
         try:
-            listing = self.listing = Listing(self._plain_git, self.store, self.folder, self.repository)
+            listing = self.listing = self._list()
         finally:
             indexed, stale = set(indexing.fields()), set(comparing.fields())
         self._leave_out_home()
@@ -141,10 +150,12 @@ class Worktree:
         sniffed = (path for path in doubtful if disk.kind(path) == stat.S_IFREG)
         self.secrets = {path for path in sniffed if sensitive.holds_private_key(self.folder / path)}
         self.secrets.update(filter(sensitive.has_secret_name, listing.untracked))
-        listing.untracked -= self.secrets
-        dropped = (indexed - wanted) | ((due - present | self.secrets) & indexed) | rewatched
+        self.copy["uncovered"] = sorted(listing.untracked.intersection(self.copy["uncovered"]))
+        staying = self.secrets.union(self.copy["uncovered"])
+        listing.untracked -= staying
+        dropped = (indexed - wanted) | ((due - present | staying) & indexed) | rewatched
         trees.set_entries(self._git, dict.fromkeys(dropped), len(self.store.empty))
-        self._add(present - self.secrets)
+        self._add(present - staying)
         self.copy["withheld"] += dropped
         self.copy["masked"] = bool(listing.unwatched)
         return self._git.text("write-tree")

@@ -159,6 +159,22 @@ class CheckoutTests(ProjectCase):
         applied = self.apply(sent, self.there.write({"logo": b"\0desk"}), merge=True)
         self.assertIn("No markers can be written in logo", " ".join(applied["notes"]))
 
+    def test_the_senders_ignore_rules_do_not_make_ignored_files_here_travel(self):
+        self.carry(self.here.write({".gitignore": None}), self.there.write({"private.o": "mine"}))
+        for _ in range(2):
+            sent = self.send(self.there.write({"later.o": "new"}), self.here)
+            self.assertEqual(sent["leftOut"], ["private.o (ignored until an apply changed the rules)"])
+        self.assertEqual(self.apply(sent, self.here)["changed"], ["later.o"])
+        self.there.git("add", "private.o")
+        self.assertEqual(self.carry(self.there, self.here)["changed"], ["private.o"])
+
+    def test_it_does_not_follow_while_git_has_conflicts_to_resolve(self):
+        self.there.write({"src/main.c": "one\n"}).git("stash", "-q", "--", "src")
+        self.there.write({"src/main.c": "two\n"}).git("add", "src")
+        self.assertRaises(AssertionError, self.there.git, "stash", "pop")
+        self.carry(self.here.commit(), self.there)
+        self.assertIn("UU src/main.c", self.there.git("status", "-s"))
+
     def test_the_default_folder(self):
         sent = self.send(self.here.edit(1, "x"), self.there)
 
