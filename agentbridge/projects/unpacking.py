@@ -67,7 +67,9 @@ def _unpack_one(store: Store, transfer: str) -> None:
             shallow.write_bytes(terminated(description["commits"], "\n"))
             git = store.alone.using(GIT_SHALLOW_FILE=shallow, GIT_ALLOC_LIMIT=str(_MOST_OBJECT_BYTES))
             strict = "--strict=" + ",".join(f"{blemish}=ignore" for blemish in _BLEMISHES)
-            git.start("index-pack", "--stdin", "--fix-thin", strict, stdin=file).result()
+            # The same files sent twice make the same pack, which git on Windows cannot write over.
+            if not store.commits.issuperset(description["commits"]):
+                git.start("index-pack", "--stdin", "--fix-thin", strict, stdin=file).result()
         commits = _check(store, description)
     except BaseException:
         for name in set(os.listdir(store.packs)) - earlier:
