@@ -252,6 +252,7 @@ class NestingTests(ProjectCase):
         self.assertEqual(third.git("status", "-s"), "")
 
     def test_lfs_files_arrive_whole(self):
+        wine_lacks("a shell for git")
         require(shutil.which("git-lfs"), "git-lfs")
         self.here.git("lfs", "install", "--skip-repo")
         here = self.repository(**{".gitattributes": "*.bin filter=lfs -text\n", "a.bin": b"\0one", "b.bin": b"\0b"})
