@@ -87,7 +87,12 @@ class BetweenOursTests(AwayCase):
         (other,) = await self.queue("desk/console", ["not held up"])
         self.patch(limits, "WAITING_PER_RECIPIENT", 40)
         await self.reconnect()
-        await self.until(self.desk.bodies)
+
+        async def other_is_answered():
+            return await self.laptop.state(other["id"]) == "delivered"
+
+        # Answers come in order, so the refusals have been heard by then.
+        await self.until(other_is_answered)
         self.assertEqual((await self.fate(sent[40]))["error"], "desk/slow has too much unread mail")
         self.assertIn("mailbox of slow is full, so laptop is holding", (await self.desk.status())["problems"][0])
         self.assertTrue((await self.laptop.cancel(sent[40]["id"]))["cancelled"])
@@ -101,7 +106,6 @@ class BetweenOursTests(AwayCase):
 
         await self.step_until(read_on)
         self.assertEqual(read, bodies[:40] + bodies[41:])
-        self.assertEqual(await self.laptop.state(other["id"]), "delivered")
 
     async def test_a_pc_that_unlinks_this_one_ends_what_was_held_and_takes_no_more(self):
         await self.reconnect()
