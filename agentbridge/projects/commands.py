@@ -18,8 +18,6 @@ _SETTINGS = (
     # A received folder can be made to look like a bare repository, with settings of the sender's choosing.
     "safe.bareRepository=explicit",
     "core.longpaths=true",
-    # A partial clone would download whatever it is asked about.
-    "protocol.allow=never",
 )
 _ENVIRONMENT = {"GIT_NO_REPLACE_OBJECTS": "1"}
 
@@ -32,12 +30,14 @@ class TooMuch(BridgeError):
 class Running:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process = process
+        # What it wrote to stderr, once it has ended.
+        self.complaint = b""
 
     def result(self, stdin: bytes | None = None, statuses: tuple[int, ...] = (0,)) -> bytes:
         with self._process as process:
-            output, complaint = process.communicate(stdin)
+            output, self.complaint = process.communicate(stdin)
         if process.returncode not in statuses:
-            raise GitFailed.of(process.returncode, complaint)
+            raise GitFailed.of(process.returncode, self.complaint)
         return output or b""
 
     def beginning(self, size: int) -> bytes:
@@ -48,9 +48,9 @@ class Running:
             if len(output) == size:
                 process.kill()
                 return output
-            complaint = self._process.stderr.read()
+            self.complaint = self._process.stderr.read()
         if process.returncode:
-            raise GitFailed.of(process.returncode, complaint)
+            raise GitFailed.of(process.returncode, self.complaint)
         return output
 
     def bounded(self) -> bytes:

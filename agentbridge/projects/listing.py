@@ -9,8 +9,9 @@ from pathlib import Path
 from agentbridge.projects.commands import Commands
 from agentbridge.projects.repository import Repository, find_repository
 from agentbridge.projects.store import Store
+from agentbridge.system.git import WHOLE_INDEX, require_all_rules
 
-_LIST = ("ls-files", "-z", "-v", "--stage", "--others", "--exclude-standard")
+_LIST = ("ls-files", "-z", "-v", "--stage", "--others", "--exclude-standard", "--", ".", WHOLE_INDEX)
 # Its lines are `? PATH` and `TAG MODE ID STAGE<tab>PATH`.
 _UNTRACKED = re.compile(r"\0\? ([^\0]*[^\0/])(?=\0)")
 _REPOSITORY = re.compile(r"\0\? ([^\0]*)/(?=\0)")
@@ -50,7 +51,9 @@ class Listing:
         return self._store.git.using(cwd=folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=self._store.scratch / "none")
 
     def _add(self, way: str, git: Commands) -> None:
-        output = "\0" + os.fsdecode(git.start(*_LIST).bounded())
+        listing = git.start(*_LIST)
+        output = "\0" + os.fsdecode(listing.bounded())
+        require_all_rules(listing.complaint)
 
         def paths(line: re.Pattern[str]) -> set[str]:
             return {way + path for path in line.findall(output)} if way else set(line.findall(output))

@@ -10,12 +10,17 @@ from typing import Any, Self
 from agentbridge.errors import BridgeError
 from agentbridge.text import one_line
 
+# A pathspec that matches nothing. Without one at the top, `ls-files` in a subfolder forgets the rest of the index, and
+# with it any .gitignore further up that a sparse checkout does not show.
+WHOLE_INDEX = ":/.git"
+
 # These say where git and its settings are. The other GIT_ variables, such as the GIT_DIR and GIT_INDEX_FILE that a
 # hook is given, would point it at another repository or change what its commands mean.
 _SETTINGS = ("GIT_CONFIG_", "GIT_ATTR_NOSYSTEM", "GIT_CEILING_DIRECTORIES", "GIT_EXEC_PATH")
 # Reading an index starts the program that a repository names here. Before git 2.35.1, `false` was a program too.
 _NO_MONITOR = ("-c", "core.fsmonitor=")
 _COMPLAINT_LENGTH = 1000
+_UNFETCHED = "This partial clone lacks a file that git needs. Fetch it with `git sparse-checkout add FOLDER`."
 # What decides which git runs, and what it ignores.
 _PLACES = (
     *("PATH", "HOME", "XDG_CONFIG_HOME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "DEVELOPER_DIR"),
@@ -27,7 +32,8 @@ _KEYS = ("core.excludesfile", "core.ignorecase", "safe.directory", "include.", "
 
 class GitFailed(BridgeError):
     def __init__(self, status: int, complaint: str) -> None:
-        super().__init__(f"git failed: {one_line(complaint[:_COMPLAINT_LENGTH]) or f'exit status {status}'}.")
+        said = f"git failed: {one_line(complaint[:_COMPLAINT_LENGTH]) or f'exit status {status}'}."
+        super().__init__(_UNFETCHED if complaint.startswith("transport '") else said)
         self.status = status
         self.complaint = complaint
 
@@ -37,7 +43,7 @@ class GitFailed(BridgeError):
 
 
 class Git:
-    """The git that `environment` leads to, by default this process's. It speaks English and asks no questions."""
+    """The git that `environment` leads to, by default this process's. It speaks English, and asks nobody anything."""
 
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         self._program = _find(environment.get("PATH", os.defpath))
@@ -46,6 +52,9 @@ class Git:
             "LANGUAGE": "en",
             "GIT_TERMINAL_PROMPT": "0",
             "GIT_OPTIONAL_LOCKS": "0",
+            # A partial clone would fetch what it lacks, through whichever program its settings name. With
+            # GIT_NO_LAZY_FETCH instead, git passes over a .gitignore that it lacks without a word.
+            "GIT_ALLOW_PROTOCOL": "",
         }
 
     @classmethod
@@ -108,6 +117,15 @@ class Git:
             return subprocess.Popen(command, env={**self._environment, **(environment or {})}, **options)
         except OSError as error:
             raise BridgeError(f"Cannot run {self._program}: {error.strerror}.") from error
+
+
+def require_all_rules(stderr: bytes) -> None:
+    """For a listing that has succeeded. Ignore rules that git could not read would let secrets through."""
+    for line in stderr.decode(errors="replace").splitlines():
+        if line.startswith("warning: unable to access"):
+            raise BridgeError(f"git is {one_line(line.removeprefix('warning: '))}. Put that right, then try again.")
+        if line.startswith("fatal: transport"):
+            raise BridgeError(_UNFETCHED)
 
 
 def settings(environment: Mapping[str, str] = os.environ) -> list[str]:

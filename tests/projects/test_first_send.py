@@ -153,6 +153,25 @@ class NewFolderTests(ProjectCase):
 
 
 class SecretTests(ProjectCase):
+    def test_ignore_rules_that_git_cannot_read_refuse_the_send(self):
+        wine_lacks("symbolic links")
+        here = self.repository(rules="token\n").write({"token": "x"})
+        (here.path / ".gitignore").unlink(missing_ok=True)
+        (here.path / ".gitignore").symlink_to("rules")
+        self.assertIn("unable to access '.gitignore'", str(self.assertRaises(BridgeError, self.send, here, self.there)))
+
+    def test_ignore_rules_that_a_sparse_checkout_does_not_show_count_below_them(self):
+        self.repository(**{"apps/.gitignore": "token\n"}).git("sparse-checkout", "set", "src")
+        inner = Folder(self.here.path / "apps/new", self.laptop).write({"token": "x", "main.c": ""})
+        self.carry(inner, self.there)
+        self.assertEqual(list(self.there.files()), ["main.c"])
+
+    def test_ignore_rules_that_a_partial_clone_lacks_refuse_the_send(self):
+        self.repository(**{"apps/.gitignore": "token\n"}).git("config", "uploadpack.allowFilter", "true")
+        clone = self.clone("--filter=blob:none", "--sparse").write({"apps/new/token": "x", "apps/new/main.c": ""})
+        inner = Folder(clone.path / "apps/new", self.desk)
+        self.assertIn("git sparse-checkout add", str(self.assertRaises(BridgeError, self.send, inner, self.here)))
+
     def test_untracked_secrets_stay_and_are_named_at_both_ends(self):
         here = self.repository(**{"tests/fixture.pem": KEY, ".gitignore": ".env\n"})
         secrets = {".env": "A=1", "api/.env.local": "B=2", "deploy": KEY, "id_ed25519": "x"}

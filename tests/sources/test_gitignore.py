@@ -23,7 +23,8 @@ class GitignoreTests(ScanCase):
 
     def git(self, folder, *arguments):
         identity = ["-c", "user.name=A", "-c", "user.email=a@example.org"]
-        return git.Git(self.environment).output(*identity, *arguments, cwd=self.root / folder).decode()
+        options = {"cwd": self.root / folder, "environment": {"GIT_ALLOW_PROTOCOL": "file"}}
+        return git.Git(self.environment).output(*identity, *arguments, **options).decode()
 
     def commit(self, folder, *forced):
         for command in ["init"], ["add", "."], ["add", "--force", "--", *forced], ["commit", "-m", "first"]:
@@ -115,6 +116,14 @@ class GitignoreTests(ScanCase):
         self.git("repo", "config", "core.fsmonitor", "echo > ran #")
         self.assertEqual(self.walk("repo"), ["repo/a"])
 
+    def test_rules_that_a_sparse_checkout_does_not_show_count_below_them(self):
+        self.make("repo/a", **{"repo/apps/.gitignore": b"key"})
+        self.commit("repo")
+        self.git("repo", "sparse-checkout", "set", "docs")
+        self.make("repo/apps/new/key", "repo/apps/new/b")
+        self.assertEqual(self.walk("repo/apps/new"), ["new/b"])
+        self.assertEqual(self.walk("repo/apps/new/key", "repo/apps/new/b"), ["b"])
+
     def test_a_partial_clone_fetches_nothing(self):
         wine_lacks("a shell for git")
         self.make("origin/a", **{"origin/sub/.gitignore": b"key"})
@@ -123,12 +132,12 @@ class GitignoreTests(ScanCase):
         self.git("", "clone", "--filter=blob:none", "--sparse", (self.root / "origin").as_uri(), "clone")
         self.git("clone", "config", "remote.origin.uploadpack", "echo > ran; git-upload-pack")
         self.make("clone/sub/key")
-        self.assertIn("--gitignore cannot be used", self.refusal("clone"))
+        self.assertRegex(self.refusal("clone"), "--gitignore cannot be used.*git sparse-checkout add")
         self.assertFalse((self.root / "clone/ran").exists())
 
     def test_a_git_that_is_missing_or_fails_refuses_the_transfer(self):
         self.make("repo/a", "tree/a", **{"tree/.git": b"gitdir: ../moved"})
-        self.assertRegex(self.refusal("tree"), "--gitignore cannot be used in .*tree.*moved")
+        self.assertRegex(self.refusal("tree"), "--gitignore cannot be used in .*tree. git failed")
         self.git_settings = [f"PATH={self.root}"]
         self.assertIn("needs git", self.refusal("repo"))
 

@@ -7,15 +7,13 @@ import tempfile
 from pathlib import Path
 
 from agentbridge.errors import BridgeError
-from agentbridge.system.git import Git, GitFailed
+from agentbridge.system.git import WHOLE_INDEX, Git, GitFailed, require_all_rules
 from agentbridge.transfer.faults import Fault, is_passing
 
 # Names, each with what git lists inside it. Of a repository within another, git lists only the name.
 Tree = dict[str, "Tree"]
 
-_LIST = ("--literal-pathspecs", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--")
-# A partial clone would fetch a missing .gitignore, through whichever program its settings name.
-_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+_LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", WHOLE_INDEX)
 _NO_REPOSITORY = "not a git repository (or any"
 # Windows takes a command line of 32,767 characters.
 _NAMES_AT_ONCE = 100
@@ -29,7 +27,7 @@ class GitListing(contextlib.ExitStack[None]):
         self._skip_unreadable = skip_unreadable
 
     def everything_in(self, folder: str) -> Tree:
-        return _as_tree(self._ask(folder, []))
+        return _as_tree(self._ask(folder, [os.curdir]))
 
     def among(self, folder: str, names: list[str]) -> Tree:
         batches = (names[start : start + _NAMES_AT_ONCE] for start in range(0, len(names), _NAMES_AT_ONCE))
@@ -49,11 +47,10 @@ class GitListing(contextlib.ExitStack[None]):
             raise Fault("git could not list the files", f"--gitignore cannot be used in {folder}. {error}") from None
 
     def _list(self, folder: str, names: list[str], repository: dict[str, str]) -> bytes:
-        done = self._git.run(*_LIST, *names, cwd=folder, environment=_OFFLINE | repository, seconds=_SECONDS)
+        literal = [f":(literal){name}" for name in names]
+        done = self._git.run(*_LIST, *literal, cwd=folder, environment=repository, seconds=_SECONDS)
+        require_all_rules(done.stderr)
         for warning in done.stderr.decode(errors="replace").splitlines():
-            # Rules that git could not read would let secrets through.
-            if warning.startswith("warning: unable to access"):
-                raise BridgeError(f"git is {warning.removeprefix('warning: ')}. Put that right, then try again.")
             if warning.startswith("warning: could not open directory") and not self._skip_unreadable:
                 raise BridgeError(f"git {warning.removeprefix('warning: ')}. Leave it out with --skip-unsafe.")
         return done.stdout
