@@ -4,7 +4,7 @@
         bridge.join("build-bot")
         bridge.send("laptop/claude-app", "The build is green.")
 
-Results are the JSON documents of the commands of the same names. A refusal raises `BridgeError`.
+Results are plain dicts and lists, whose keys `agentbridge.results` gives. A refusal raises `BridgeError`.
 """
 
 import contextlib
@@ -14,20 +14,16 @@ import os
 import socket
 import threading
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self, cast
 
-from agentbridge import errors, handshake, limits
+from agentbridge import errors, handshake, limits, results
 from agentbridge.errors import BridgeError, NotRunning
 from agentbridge.home import Home
+from agentbridge.results import FINAL_STATUSES as FINAL_STATUSES
 from agentbridge.system.cwd import real_folder
-
-if TYPE_CHECKING:
-    from agentbridge.projects.results import Applied
 
 Document = dict[str, Any]
 StrPath = str | os.PathLike[str]
-
-FINAL_STATUSES = ("completed", "cancelled", "failed")
 
 _ERRORS = {kind.__name__: kind for kind in (errors.InvalidInput, errors.NotFound, errors.NotConnected)}
 _GREETING_SECONDS = 10
@@ -101,24 +97,29 @@ class Client:
         self._write({"id": number, "op": operation, "args": given})
         return Pending(self, number)
 
-    def join(self, name: str | None = None, *, agent: str = "other", cwd: StrPath = ".", **details: object) -> Document:
+    def join(
+        self, name: str | None = None, *, agent: str = "other", cwd: StrPath = ".", **details: object
+    ) -> results.Peer:
         """Be online as a peer until `close`, and return that peer. The default name comes from `agent` and `cwd`."""
         self._folder = real_folder(cwd)
-        return self.call("join", name=name, agent=agent, cwd=self._folder, pid=os.getpid(), **details)
+        return cast(
+            results.Peer, self.call("join", name=name, agent=agent, cwd=self._folder, pid=os.getpid(), **details)
+        )
 
-    def peers(self) -> list[Document]:
+    def peers(self) -> list[results.Peer]:
         return list(self.call("peers")["peers"])
 
     def send(
         self, to: str, body: str, *, reply_to: str | None = None, conversation: str | None = None, wake: bool = True
-    ) -> Document:
-        """Return `{id, conversationId, state}` once the message is on disk, with a `note` if it is not delivered."""
-        return self.call("send", to=to, body=body, reply_to=reply_to, conversation=conversation, wake=wake)
+    ) -> results.Receipt:
+        """Return once the message is on disk."""
+        receipt = self.call("send", to=to, body=body, reply_to=reply_to, conversation=conversation, wake=wake)
+        return cast(results.Receipt, receipt)
 
-    def sent(self, id: str | None = None) -> list[Document]:
+    def sent(self, id: str | None = None) -> list[results.SentMessage]:
         return list(self.call("sent", id=id)["messages"])
 
-    def inbox(self, *, wait: float = 0, limit: int | None = None, **filters: object) -> list[Document]:
+    def inbox(self, *, wait: float = 0, limit: int | None = None, **filters: object) -> list[results.Message]:
         """One page of unread mail, oldest first, waiting up to `wait` seconds for some. Nothing is marked read.
 
         The filters are `sender` (a name or an agent kind), `reply_to`, `conversation`, and `after` (a `seq`).
@@ -133,15 +134,15 @@ class Client:
         search: str | None = None,
         limit: int | None = None,
         before: int | None = None,
-    ) -> list[Document]:
+    ) -> list[results.PastMessage]:
         """One page of this folder's mail, read or not, oldest first. For the page before, give its first `seq`."""
         page = self.call("history", conversation=conversation, peer=peer, search=search, limit=limit, before=before)
         return list(page["messages"])
 
-    def mark_read(self, messages: Iterable[Document]) -> None:
+    def mark_read(self, messages: Iterable[results.Message]) -> None:
         self.call("mark_read", ids=[message["id"] for message in messages])
 
-    def messages(self) -> Iterator[Document]:
+    def messages(self) -> Iterator[results.Message]:
         """Yield mail for ever. A message is marked read when you come back for the next, so a crash loses none."""
         while True:
             for message in self.inbox(wait=3600):
@@ -158,10 +159,10 @@ class Client:
         skip_unsafe: bool = False,
         cwd: StrPath | None = None,
         message: str | None = None,
-        project: Document | None = None,
+        project: results.Project | None = None,
         queue: bool = True,
-    ) -> Document:
-        """Return `{id, status}` at once for another PC, or `{id, inbox, files, bytes}` once a local peer has them.
+    ) -> results.Started | results.Copied:
+        """Return at once for another PC, or once a peer on this one has them.
 
         Relative paths start at `cwd`: by default the joined peer's folder, or this process's. `message` comes with the
         files. They wait for a PC that is away, or without `queue` raise `NotConnected`.
@@ -171,7 +172,7 @@ class Client:
             from agentbridge.system import git
 
             git_settings = git.settings()
-        return self.call(
+        started = self.call(
             "send_files",
             to=to,
             paths=[os.path.expanduser(path) for path in _listed(paths)],
@@ -184,6 +185,7 @@ class Client:
             project=project,
             queue=queue,
         )
+        return cast(results.Started | results.Copied, started)
 
     def fetch_files(
         self,
@@ -193,9 +195,9 @@ class Client:
         exclude: str | Iterable[str] = (),
         skip_unsafe: bool = False,
         queue: bool = True,
-    ) -> Document:
+    ) -> results.Started:
         options = {"exclude": _listed(exclude), "skip_unsafe": skip_unsafe, "queue": queue}
-        return self.call("fetch_files", source=source, paths=_listed(paths), **options)
+        return cast(results.Started, self.call("fetch_files", source=source, paths=_listed(paths), **options))
 
     def send_project(
         self,
@@ -205,8 +207,8 @@ class Client:
         message: str | None = None,
         include: str | Iterable[str] = (),
         queue: bool = True,
-    ) -> Document:
-        """Send the working tree at `path`. Returns what `send_files` does, with `summary`, `leftOut` and `notes`."""
+    ) -> results.StartedProject | results.CopiedProject:
+        """Send the working tree at `path`."""
         from agentbridge.projects.sending import send_project
 
         folder = os.path.join(self._folder, os.path.expanduser(path))
@@ -214,7 +216,7 @@ class Client:
 
     def apply_project(
         self, id: str, into: StrPath | None = None, *, dry_run: bool = False, merge: bool = False, undo: bool = False
-    ) -> "Applied":
+    ) -> results.Applied:
         """Merge the project that came in the transfer `id` into a folder, or with `undo` take that back."""
         from agentbridge.projects.applying import apply_project
 
@@ -222,15 +224,15 @@ class Client:
 
     def list_files(
         self, source: str, path: str | None = None, *, after: str | None = None, limit: int | None = None
-    ) -> Document:
-        """One page of what a paired PC lets you fetch: `{entries, next?}`. Pass `next` as `after` for the rest."""
-        return self.call("list_files", source=source, path=path, after=after, limit=limit)
+    ) -> results.Page:
+        """One page of what a paired PC lets you fetch."""
+        return cast(results.Page, self.call("list_files", source=source, path=path, after=after, limit=limit))
 
-    def transfer(self, id: str, *, wait: float = 0) -> Document:
+    def transfer(self, id: str, *, wait: float = 0) -> results.Progress:
         """A transfer's progress, as soon as it has ended or `wait` seconds have passed."""
-        return self.call("transfer", id=id, wait=wait)
+        return cast(results.Progress, self.call("transfer", id=id, wait=wait))
 
-    def transfers(self) -> list[Document]:
+    def transfers(self) -> list[results.Progress]:
         return list(self.call("transfers")["transfers"])
 
     def cancel(self, id: str) -> bool:

@@ -10,8 +10,8 @@ import attrs
 
 from agentbridge.agents.connection import BrokerConnection
 from agentbridge.agents.stdio import Uptake
-from agentbridge.client import Document
 from agentbridge.errors import BridgeError
+from agentbridge.results import Message
 
 _FIRST_PAUSE_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 0.5
@@ -26,7 +26,7 @@ _Key = tuple[str, str]
 class Part:
     """A stretch of one message's text, as a result shows it."""
 
-    message: Document
+    message: Message
     start: int
     end: int
     is_last: bool
@@ -51,11 +51,11 @@ class Handover:
         self._marking: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
 
-    def offset(self, message: Document) -> int:
+    def offset(self, message: Message) -> int:
         """How much of a long message the client has had."""
         return self._offsets.get(_key(message), 0)
 
-    def is_claimed(self, message: Document) -> bool:
+    def is_claimed(self, message: Message) -> bool:
         """Whether another call is showing it, or has."""
         held = (_key(part.message) for result in self._results.values() for part in result.parts)
         return _key(message) in held or _key(message) in self._finished
@@ -132,5 +132,5 @@ class Handover:
             self._finished = deque((key for key in self._finished if key not in keys), maxlen=_REMEMBERED)
 
 
-def _key(message: Document) -> _Key:
+def _key(message: Message) -> _Key:
     return message["id"], message["recipient"]

@@ -14,7 +14,7 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import click
@@ -31,7 +31,7 @@ FAILED = 1
 class Failure(BridgeError):
     """A failure that has more to give under `--json` than its text."""
 
-    def __init__(self, text: str, document: Document) -> None:
+    def __init__(self, text: str, document: Mapping[str, Any]) -> None:
         super().__init__(text)
         self.document = document
 
@@ -62,7 +62,7 @@ class Invocation:
         if lines:
             click.echo(printable("\n".join(lines)), err=True)
 
-    def report(self, document: Document, *lines: str) -> None:
+    def report(self, document: Mapping[str, Any], *lines: str) -> None:
         """Give the result, once: `document` under `--json`, else `lines`. It is flushed when this returns."""
         self._reported = True
         if self.as_json:
@@ -73,7 +73,7 @@ class Invocation:
     def confirm(self, question: str, *, default: bool = False) -> bool:
         return click.confirm(printable(question), default=default, err=True)
 
-    def fail(self, text: str, document: Document | None = None) -> NoReturn:
+    def fail(self, text: str, document: Mapping[str, Any] | None = None) -> NoReturn:
         self.warn(text)
         if self.as_json and not self._reported:
             self.report({"error": text, **(document or {})})

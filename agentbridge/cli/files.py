@@ -12,6 +12,7 @@ from agentbridge.cli.completion import cancellable_ids, peer_names
 from agentbridge.cli.progress import contents, message_option, no_wait_option, outcome, refusing_when_away, see_through
 from agentbridge.client import Document
 from agentbridge.errors import BridgeError
+from agentbridge.results import Entry
 from agentbridge.text import one_line
 
 _LINES_IN_HISTORY = 3
@@ -161,7 +162,7 @@ def _advice(source: str, paths: Iterable[str]) -> str:
     return ""
 
 
-def _entry_row(entry: Document) -> tuple[str, ...]:
+def _entry_row(entry: Entry) -> tuple[str, ...]:
     size = formats.size(entry["size"]) if entry["kind"] == "file" else ""
     return entry["kind"], size, formats.moment(entry["modifiedAt"]), entry["path"]
 

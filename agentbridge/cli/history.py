@@ -13,6 +13,7 @@ from agentbridge.cli.letters import letter
 from agentbridge.client import Client, Document
 from agentbridge.errors import NotRunning
 from agentbridge.mail.copies import fold
+from agentbridge.results import PastMessage
 
 _FOLLOW_SECONDS = 0.2
 
@@ -46,7 +47,7 @@ def history(cli: Invocation, limit: int, before: int | None, follow: bool, **fil
     cli.report({"messages": messages, "more": more}, *older, letters or nothing)
 
 
-def _latest(client: Client, limit: int, before: int | None, filters: Document) -> tuple[list[Document], bool]:
+def _latest(client: Client, limit: int, before: int | None, filters: Document) -> tuple[list[PastMessage], bool]:
     pages, more = [], True
     while limit and more:
         page = client.call("history", limit=min(limit, limits.INBOX_PAGE), before=before, **filters)
@@ -69,7 +70,7 @@ def _follow(cli: Invocation, after: int, filters: Document) -> None:
         time.sleep(_FOLLOW_SECONDS)
 
 
-def _show(cli: Invocation, client: Client, messages: list[Document]) -> int | None:
+def _show(cli: Invocation, client: Client, messages: list[PastMessage]) -> int | None:
     """Return the seq of the last one."""
     if not messages:
         return None
@@ -77,8 +78,8 @@ def _show(cli: Invocation, client: Client, messages: list[Document]) -> int | No
     Invocation(cli.home, as_json=False).say(
         json.dumps({"messages": messages}) if cli.as_json else f"{_letters(client, messages)}\n"
     )
-    return int(messages[-1]["seq"])
+    return messages[-1]["seq"]
 
 
-def _letters(client: Client, messages: list[Document]) -> str:
+def _letters(client: Client, messages: list[PastMessage]) -> str:
     return "\n\n".join(letter(client, each, f"From {each['from']['name']} to {each['to']}") for each in fold(messages))

@@ -2,12 +2,13 @@
 
 from agentbridge.cli import formats
 from agentbridge.cli.progress import contents
-from agentbridge.client import Client, Document
+from agentbridge.client import Client
 from agentbridge.errors import NotFound
+from agentbridge.results import Message
 from agentbridge.text import one_line, printable
 
 
-def letter(client: Client, message: Document, route: str) -> str:
+def letter(client: Client, message: Message, route: str) -> str:
     """`route` begins the heading. The body is indented, so that nothing in it can pass for another heading."""
     age = f" ({formats.duration(message['lateMs'])} ago)" if message.get("lateMs") else ""
     thread = [f"id {message['id']}", f"conversation {message['conversationId']}"]
@@ -18,9 +19,9 @@ def letter(client: Client, message: Document, route: str) -> str:
     return "\n".join([*map(one_line, heading), *(f"    {line}" for line in body)])
 
 
-def _transfer_news(client: Client, message: Document) -> str | None:
+def _transfer_news(client: Client, message: Message) -> str | None:
     """A transfer's notice in plain words. Its first paragraph has the Node broker's format, which suits programs."""
-    if not (id := message.get("notice", {}).get("transferId")):
+    if "notice" not in message or not (id := message["notice"].get("transferId")):
         return None
     try:
         transfer = client.transfer(id)
@@ -42,7 +43,7 @@ def _transfer_news(client: Client, message: Document) -> str | None:
         lines.append(f"Folder: {inbox}")
     if project or status != "completed" or "skipped" in transfer:
         # The note follows whole.
-        lines += contents(transfer | {"message": ""})
+        lines += contents({**transfer, "message": ""})
     if project and status == "completed" and not is_sender:
         lines.append(f"Apply it with `agent-bridge apply {id}`, or read changes.diff in that folder.")
     return "\n".join(lines) + "".join(message["body"].partition("\n\n")[1:])

@@ -12,6 +12,7 @@ from agentbridge.cli.completion import peer_names
 from agentbridge.cli.letters import letter
 from agentbridge.client import Client, Document
 from agentbridge.errors import BridgeError
+from agentbridge.results import Message
 from agentbridge.text import one_line
 
 _MOST_BODY_BYTES = 4 * limits.BODY_CHARACTERS
@@ -119,7 +120,7 @@ def _read_body() -> str:
         raise BridgeError(f"The input is not UTF-8 text. {advice}") from None
 
 
-def _unread_pages(client: Client, wait: float, wanted: int) -> list[list[Document]]:
+def _unread_pages(client: Client, wait: float, wanted: int) -> list[list[Message]]:
     pages, after = [], 0
     while wanted and (page := client.inbox(wait=wait, limit=min(wanted, limits.INBOX_PAGE), after=after)):
         pages.append(page)

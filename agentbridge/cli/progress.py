@@ -11,6 +11,7 @@ from agentbridge.cli import formats
 from agentbridge.cli.common import Failure, Invocation
 from agentbridge.client import FINAL_STATUSES, Client, Document
 from agentbridge.errors import BridgeError, NotConnected, NotRunning
+from agentbridge.results import Copied, Started
 from agentbridge.text import one_line
 
 # A transfer that ends this soon draws nothing, and so never pays for importing rich.
@@ -34,8 +35,9 @@ def refusing_when_away() -> Iterator[None]:
         raise BridgeError(f"{error} To have the files sent when it is back, add --no-wait.") from None
 
 
-def see_through(cli: Invocation, client: Client, started: Document, no_wait: bool) -> Document:
+def see_through(cli: Invocation, client: Client, begun: Started | Copied, no_wait: bool) -> Document:
     """The transfer once it has completed, or with `no_wait` as it began. Any other ending raises Failure."""
+    started: Document = dict(begun)
     # A copy within this PC is done already, and has no status.
     if no_wait or "status" not in started:
         return started
@@ -105,7 +107,7 @@ def _updates(cli: Invocation, client: Client, latest: Document) -> Iterator[Docu
     with contextlib.ExitStack() as reconnections:
         while True:
             try:
-                latest = client.transfer(latest["id"], wait=wait)
+                latest = dict(client.transfer(latest["id"], wait=wait))
                 wait, answered = _REFRESH_SECONDS, time.monotonic()
             except NotRunning:
                 if time.monotonic() - answered > _RESTART_SECONDS:

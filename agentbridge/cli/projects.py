@@ -5,6 +5,7 @@ import click
 from agentbridge.cli import formats, progress
 from agentbridge.cli.common import Failure, Invocation, standard
 from agentbridge.cli.completion import peer_names
+from agentbridge.client import Document
 from agentbridge.text import one_line
 
 _LISTED = 20
@@ -30,9 +31,9 @@ def send_project(
         raise click.BadParameter("must not be empty.", param_hint="DIR")
     with cli.connect() as client:
         with progress.refusing_when_away():
-            sent = client.send_project(to, folder, message=message, include=include, queue=no_wait)
+            begun = client.send_project(to, folder, message=message, include=include, queue=no_wait)
         # The transfer's own paths are those of the pack.
-        sent = {**sent, **progress.see_through(cli, client, sent, no_wait), "paths": sent["paths"]}
+        sent: Document = {**begun, **progress.see_through(cli, client, begun, no_wait), "paths": begun["paths"]}
     if sent.get("status", "completed") == "completed":
         outcome = f"Sent to {sent.get('peer', to)} ({formats.size(sent['bytes'])})."
     else:
@@ -59,10 +60,10 @@ def apply(cli: Invocation, id: str, folder: str | None, dry_run: bool, merge: bo
         applied = client.apply_project(id, folder, dry_run=dry_run, merge=merge, undo=undo)
     lines = [*applied["notes"], *_section("Left out by the sender:", applied["leftOut"], len(applied["leftOut"]))]
     if applied["conflicts"]:
-        raise Failure("\n".join([*lines, *_section("Conflicts:", applied["conflicts"])]), dict(applied))
+        raise Failure("\n".join([*lines, *_section("Conflicts:", applied["conflicts"])]), applied)
     changed = applied["changed"]
     listed = _section("Files:", changed, len(changed)) if dry_run or len(changed) <= _LISTED else []
-    cli.report(dict(applied), *lines, *listed)
+    cli.report(applied, *lines, *listed)
 
 
 def _section(heading: str, paths: list[str], most: int = _LISTED) -> list[str]:

@@ -11,7 +11,7 @@ from agentbridge.wire.schema import Document
 _LISTED = 100
 
 
-def survey(db: Connection, online: Container[str], pcs: dict[str, str]) -> tuple[Document, list[str]]:
+def what_waits(db: Connection, online: Container[str], pcs: dict[str, str]) -> tuple[Document, list[str]]:
     """A job. Return `{unread, queued, leftMail}`, and a problem for each full mailbox. `pcs` has names by id."""
     messages: Counter[str] = Counter()
     sizes: Counter[str] = Counter()

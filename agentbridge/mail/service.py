@@ -105,7 +105,7 @@ class MailService:
         if not self._database.fault:
             pcs = {pairing.id: pairing.name for pairing in self._network.keyring.pairings}
             with contextlib.suppress(BridgeError):
-                waiting, problems = await self._database.run(oversight.survey, set(self.presence.sessions), pcs)
+                waiting, problems = await self._database.run(oversight.what_waits, set(self.presence.sessions), pcs)
                 return facts | waiting, problems
         return facts, []
 

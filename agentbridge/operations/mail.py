@@ -23,19 +23,12 @@ class MailOperations:
         wake: bool = True,
         id: Uuid | None = None,
     ) -> Document:
-        """`{id, conversationId, state, recipients, states, note?}`, where `state` is the least advanced.
-
-        `states` has `{to, state, error?, wontWake?, unknown?, nearest?}` for each recipient, and the note says the
-        same in words. A caller that chooses the `id` may repeat the call, and nothing is sent twice.
-        """
+        """A caller that chooses the `id` may repeat the call, and nothing is sent twice."""
         return await self._mail.sending.send(caller, to, body, reply_to, conversation, wake, id)
 
     @operation
     async def sent(self, caller: Session, id: str | None = None, limit: Count = 50) -> Document:
-        """`{id, to, state, createdAt, conversationId, error?}` for the caller's newest mail, oldest first.
-
-        `console` sees what every session here has sent.
-        """
+        """The caller's newest mail, oldest first. `console` sees what every session here has sent."""
         return {"messages": await self._mail.receipts.sent(caller, id, limit)}
 
     @operation
@@ -51,11 +44,10 @@ class MailOperations:
         conversation: str | None = None,
         mailbox: str | None = None,
     ) -> Document:
-        """`{messages}`: one page of unread mail, oldest first, which stays unread until `mark_read`.
+        """One page of unread mail, oldest first, which stays unread until `mark_read`.
 
-        Besides the wire's fields, a message has `seq` (for `after`), `quiet`, `lateMs` if it came late, and
-        `notice: {kind, transferId?}` if the broker wrote it. Quiet mail does not end a wait unless its
-        conversation is asked for. `mailbox` names a session of the caller's folder that has left.
+        Quiet mail does not end a wait unless its conversation is asked for. `mailbox` names a session of the caller's
+        folder that has left.
         """
         query = Query(limit=limit, after=after, id=id, sender=sender, reply_to=reply_to, conversation=conversation)
         return {"messages": await self._mail.mailboxes.read(caller, mailbox, query, wait)}

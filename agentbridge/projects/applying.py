@@ -16,7 +16,6 @@ from agentbridge.projects.copies import Apply, Position, all_copies, load_copy, 
 from agentbridge.projects.merging import Merge, untouched_base
 from agentbridge.projects.outlines import restore_outline
 from agentbridge.projects.packs import Send
-from agentbridge.projects.results import Applied
 from agentbridge.projects.runs import Run, seeing
 from agentbridge.projects.store import Store, algorithm_of, exclusive
 from agentbridge.projects.targets import Search
@@ -24,6 +23,7 @@ from agentbridge.projects.trees import Merged
 from agentbridge.projects.undoing import revert, undo_apply
 from agentbridge.projects.unpacking import Incomplete, unpack
 from agentbridge.projects.worktree import Worktree
+from agentbridge.results import Applied
 from agentbridge.text import one_line
 
 if TYPE_CHECKING:

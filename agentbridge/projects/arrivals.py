@@ -1,6 +1,7 @@
 """Finding the send that a transfer brought."""
 
 import contextlib
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentbridge.errors import BridgeError, NotFound
@@ -21,18 +22,22 @@ def arrived(client: "Client", id: str) -> tuple[str | None, Description]:
     except NotFound:
         if not pack.exists():
             raise
-        progress = {"direction": "receive", "status": "completed", "peer": None}
+        return None, _read(pack, is_project=False)
     if progress["direction"] != "receive":
         raise BridgeError(f"That transfer went from here to {progress['peer']}. It is applied on that PC.")
     if progress["status"] in ("cancelled", "failed"):
         raise BridgeError(f"That transfer never arrived: its status is {progress['status']}. Ask for it again.")
     if progress["status"] != "completed":
         raise BridgeError("That transfer is still on its way. A notice comes when it has arrived.")
+    return progress["peer"], _read(pack, is_project="project" in progress)
+
+
+def _read(pack: Path, *, is_project: bool) -> Description:
     try:
         with open(pack, "rb") as file:
-            return progress["peer"], read_description(file)
+            return read_description(file)
     except (FileNotFoundError, IsADirectoryError):
-        if pack.parent.exists() and "project" not in progress:
+        if pack.parent.exists() and not is_project:
             raise BridgeError(f"That transfer is plain files, not a project. They are in {pack.parent}.") from None
         raise BridgeError("That send has been cleaned from the inbox. Ask for it to be sent again.") from None
 

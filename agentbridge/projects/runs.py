@@ -6,10 +6,10 @@ from agentbridge.errors import BridgeError
 from agentbridge.projects import notes, obstacles, sensitive, trees, writing
 from agentbridge.projects.copies import Outcome, Position
 from agentbridge.projects.listing import Disk
-from agentbridge.projects.results import Applied
 from agentbridge.projects.store import Store
 from agentbridge.projects.trees import Merged
 from agentbridge.projects.worktree import Worktree
+from agentbridge.results import Applied
 
 
 class Run:

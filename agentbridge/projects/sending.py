@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from agentbridge.errors import BridgeError, InvalidInput, NotFound, NotRunning
 from agentbridge.projects import ancestry, discards, notes, sensitive, trees, versions, writing
@@ -21,6 +21,7 @@ from agentbridge.projects.store import Store, algorithm_of, exclusive, remove
 from agentbridge.projects.targets import require_outside
 from agentbridge.projects.versions import Version, name_of
 from agentbridge.projects.worktree import Worktree
+from agentbridge.results import CopiedProject, Project, StartedProject
 from agentbridge.system.files import sync
 from agentbridge.text import one_line
 
@@ -42,8 +43,7 @@ def send_project(
     message: str | None = None,
     include: Iterable[str] = (),
     queue: bool = True,
-) -> dict[str, Any]:
-    """What `send_files` gives, plus `summary`, `leftOut` and `notes`."""
+) -> StartedProject | CopiedProject:
     home, folder = client.home, Path(os.path.realpath(path))
     require_outside(home, folder)
     if not folder.is_dir():
@@ -87,14 +87,15 @@ def send_project(
                 save_copy(home, {**copy, "clock": earlier_clock})
             store.save()
             raise
-        exchanged = {recipient.pc: started["id"]}
+        exchanged: dict[str, str | None] = {recipient.pc: started["id"]}
         store.catalog["sends"][name_of(send["version"])] = {"send": send, "commits": commits, "exchanged": exchanged}
         tidy(store)
     if repository and repository.prefix:
         remarks.append(f"Only {repository.prefix} of its repository goes, as plain files without history.")
     if recipient.outdated:
         remarks.append(f"{recipient.pc} can apply this only once it has agent-bridge 0.2 or newer.")
-    return {**started, "paths": [str(folder)], "summary": summary, "leftOut": send["leftOut"], "notes": remarks}
+    sent = {**started, "paths": [str(folder)], "summary": summary, "leftOut": send["leftOut"], "notes": remarks}
+    return cast(StartedProject | CopiedProject, sent)
 
 
 def _included(worktree: Worktree, patterns: Iterable[str]) -> list[str]:
@@ -213,7 +214,7 @@ def _write_diff(
     return summary, list(changes)
 
 
-def _for_notice(name: str, summary: str, changed: list[str]) -> dict[str, Any]:
+def _for_notice(name: str, summary: str, changed: list[str]) -> Project:
     def shortened(text: str, length: int) -> str:
         return text if len(text) <= length else f"{text[: length - 3]}..."
 

@@ -9,10 +9,10 @@ from agentbridge.projects.cleaning import UNDOABLE, tidy
 from agentbridge.projects.commands import Commands
 from agentbridge.projects.copies import Apply, Copy, Outcome, all_copies, load_copy
 from agentbridge.projects.repository import find_repository
-from agentbridge.projects.results import Applied
 from agentbridge.projects.runs import Run, seeing
 from agentbridge.projects.store import Store, algorithm_of
 from agentbridge.projects.worktree import Worktree
+from agentbridge.results import Applied
 
 
 def undo_apply(home: Home, git: Commands, transfer: str, folder: Path | None, *, dry_run: bool, merge: bool) -> Applied:

@@ -16,6 +16,7 @@ from agentbridge.network.link import Link
 from agentbridge.network.service import NetworkService
 from agentbridge.peers.addressing import Directory
 from agentbridge.peers.advertising import Roster
+from agentbridge.results import Status
 from agentbridge.runtime import Runtime, Signal, shielded, spawn
 from agentbridge.transfer.dialects.channel import Channel, RemoteRefusal
 from agentbridge.transfer.faults import Fault, as_fault, is_passing, reported_by
@@ -25,7 +26,7 @@ from agentbridge.transfer.slots import Slots
 from agentbridge.transfer.states import DECIDED, HOLDING_A_SLOT, MOVING, Event, State, Table
 from agentbridge.transfer.store import Store
 from agentbridge.wire import refusals
-from agentbridge.wire.files import Abort, NoFields, Status
+from agentbridge.wire.files import Abort, NoFields
 from agentbridge.wire.records import STREAM, Sender
 from agentbridge.wire.schema import Document, clip
 
@@ -50,17 +51,13 @@ class Machine:
     _runtime: Runtime
     # Called when nothing more will happen to it.
     _on_settled: Callable[["Machine"], object]
-    _state: State = attrs.field()
+    _state: State
 
     _saved: Transfer = attrs.field(init=False)
     _noticed: str | None = attrs.field(init=False, default=None)
     _telling: bool = attrs.field(init=False, default=False)
     _settling: DeferredLock = attrs.field(init=False, factory=DeferredLock)
     _outcome: Signal[bool] = attrs.field(init=False)
-
-    @_state.default
-    def _state_at_rest(self) -> State:
-        return next((state for state, status in _OUTCOMES.items() if status == self._record.status), State.WAITING)
 
     def __attrs_post_init__(self) -> None:
         self._outcome = Signal(self._runtime.clock)
@@ -344,6 +341,10 @@ class Machine:
         self._learn(answer.data.status)
         self._paid("farewell")
         await self._settle()
+
+
+def state_at_rest(transfer: Transfer) -> State:
+    return next((state for state, status in _OUTCOMES.items() if status == transfer.status), State.WAITING)
 
 
 def lane_of(transfer: Transfer) -> tuple[str, str]:

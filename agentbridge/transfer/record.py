@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 
 import attrs
 
+from agentbridge.results import FINAL_STATUSES, Status
 from agentbridge.transfer.sources.selection import Selection
-from agentbridge.wire.files import Cover, Status
+from agentbridge.wire.files import Cover
 from agentbridge.wire.manifest import Manifest
 from agentbridge.wire.records import Identity, Sender
 from agentbridge.wire.schema import Document, Text, Uuid, unstructure
@@ -24,7 +25,6 @@ Debt = Literal["notice", "farewell", "note"]
 Verbatim = Annotated[str, Text(verbatim=True)]
 
 FORMAT = 2
-FINAL = ("completed", "cancelled", "failed")
 
 _NAMES_SHOWN = 20
 _PATHS_SHOWN = 100
@@ -89,7 +89,7 @@ class Transfer:
 
     @property
     def ended(self) -> bool:
-        return self.status in FINAL
+        return self.status in FINAL_STATUSES
 
     @property
     def started_here(self) -> bool:

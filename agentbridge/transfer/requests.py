@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from agentbridge.errors import Refusal
 from agentbridge.network.service import NetworkService
 from agentbridge.peers.addressing import Directory
+from agentbridge.results import Status
 from agentbridge.runtime import Runtime
 from agentbridge.transfer.dialects.channel import Call, Channel, Reply
 from agentbridge.transfer.dialects.dialect import Dialect, Proposal, is_modern
@@ -18,7 +19,7 @@ from agentbridge.transfer.slots import Slots
 from agentbridge.transfer.sources.selection import Selection
 from agentbridge.transfer.states import DECIDED
 from agentbridge.wire import refusals
-from agentbridge.wire.files import Abort, Answer, Fetch, NoFields, Status
+from agentbridge.wire.files import Abort, Answer, Fetch, NoFields
 from agentbridge.wire.pieces import Expand, Piece
 from agentbridge.wire.records import Sender
 

@@ -2,7 +2,6 @@
 
 import heapq
 import uuid
-from typing import Any
 
 import attrs
 from twisted.internet.task import LoopingCall
@@ -25,7 +24,7 @@ from agentbridge.transfer.dialects.stream import StreamDialect
 from agentbridge.transfer.engine.space import Space
 from agentbridge.transfer.faults import Fault, as_fault, require_within_limit
 from agentbridge.transfer.incoming import Incoming
-from agentbridge.transfer.machine import Machine
+from agentbridge.transfer.machine import Machine, state_at_rest
 from agentbridge.transfer.notices import Notices
 from agentbridge.transfer.outgoing import Outgoing
 from agentbridge.transfer.record import Contents, Transfer, Wish, absent_peer, new_transfer
@@ -222,31 +221,46 @@ class Transfers:
         return machine
 
     def _new_arrival(self, transfer: Transfer) -> Incoming:
-        machine = Incoming(record=transfer, state=State.CHECKING, **self._for_incoming())
-        self._registry.add(machine)
+        self._registry.add(machine := self._incoming(transfer, State.CHECKING))
         return machine
 
     def _owner_of(self, transfer: Transfer) -> Machine:
         if transfer.direction == "receive":
-            return Incoming(record=transfer, **self._for_incoming())
-        return Outgoing(record=transfer, dialects=self._dialects, post_note=self._post_note, **self._collaborators())
+            return self._incoming(transfer, state_at_rest(transfer))
+        return Outgoing(
+            record=transfer,
+            state=state_at_rest(transfer),
+            dialects=self._dialects,
+            post_note=self._post_note,
+            home=self._home,
+            store=self._store,
+            slots=self.slots,
+            notices=self._notices,
+            channel=self.channel,
+            network=self._network,
+            directory=self._directory,
+            roster=self._mail.roster,
+            runtime=self._runtime,
+            on_settled=self._registry.retire,
+        )
 
-    def _for_incoming(self) -> dict[str, Any]:
-        return {"space": self.space, "idle_places": self._idle_places, **self._collaborators()}
-
-    def _collaborators(self) -> dict[str, Any]:
-        return {
-            "home": self._home,
-            "store": self._store,
-            "slots": self.slots,
-            "notices": self._notices,
-            "channel": self.channel,
-            "network": self._network,
-            "directory": self._directory,
-            "roster": self._mail.roster,
-            "runtime": self._runtime,
-            "on_settled": self._registry.retire,
-        }
+    def _incoming(self, transfer: Transfer, state: State) -> Incoming:
+        return Incoming(
+            record=transfer,
+            state=state,
+            space=self.space,
+            idle_places=self._idle_places,
+            home=self._home,
+            store=self._store,
+            slots=self.slots,
+            notices=self._notices,
+            channel=self.channel,
+            network=self._network,
+            directory=self._directory,
+            roster=self._mail.roster,
+            runtime=self._runtime,
+            on_settled=self._registry.retire,
+        )
 
     async def _post_note(self, transfer: Transfer) -> None:
         if transfer.pc and transfer.cover.message and (pairing := self._network.keyring.pairing(transfer.pc.id)):

@@ -6,11 +6,11 @@ import attrs
 import pybase64
 
 from agentbridge import limits
+from agentbridge.results import Status
 from agentbridge.wire.manifest import FOLDER
 from agentbridge.wire.records import Request, Sender
 from agentbridge.wire.schema import Document, Hex64, Items, Label, Name, Text, Uuid, Whole
 
-Status = Literal["queued", "preparing", "running", "paused", "completed", "cancelled", "failed"]
 Kind = Literal["file", "directory"]
 # A lone surrogate is kept, so that it fails the transfer instead of naming another file.
 WirePath = Annotated[str, Text(1, limits.PATH_UNITS, verbatim=True)]

@@ -170,8 +170,8 @@ class MacosTests(ToolCase):
 
 class WindowsTests(SynchronousTestCase):
     def judge(self, **changes):
-        survey = {"on": True, "rules": ["agent-bridge-TCP-48148-LocalSubnet"], "blocked": ["Any"], "public": []}
-        return windows.judge(survey | changes, LAN, r"C:\Python\python.exe")
+        state = {"on": True, "rules": ["agent-bridge-TCP-48148-LocalSubnet"], "blocked": ["Any"], "public": []}
+        return windows.judge(state | changes, LAN, r"C:\Python\python.exe")
 
     def test_verdicts(self):
         self.assertTrue(self.judge().allowed)

@@ -6,9 +6,9 @@ import threading
 from pathlib import Path
 
 from agentbridge.limits import CHUNK_BYTES, MIB
+from agentbridge.results import FINAL_STATUSES
 from agentbridge.transfer.engine.reader import Reader
 from agentbridge.transfer.engine.staging import Staging
-from agentbridge.transfer.record import FINAL
 from tests.support.brokers import BrokerCase
 from tests.support.processes import scratch_folder
 
@@ -106,7 +106,7 @@ class TransferCase(BrokerCase):
     async def reaches(self, pc, id, *statuses, step=0):
         async def there():
             progress = await self.progress(pc, id)
-            return progress if progress.get("status") in (*statuses, *FINAL) else None
+            return progress if progress.get("status") in (*statuses, *FINAL_STATUSES) else None
 
         progress = await self.until(there, step)
         self.assertIn(progress["status"], statuses, progress)

@@ -5,7 +5,7 @@ import random
 
 from agentbridge.errors import BridgeError, NotFound
 from agentbridge.limits import CHUNK_BYTES
-from agentbridge.transfer.record import FINAL
+from agentbridge.results import FINAL_STATUSES
 from tests.support.brokers import later
 from tests.transfer.support import ProxiedCase, noise, read_tree, write_tree
 
@@ -49,7 +49,7 @@ class RandomTests(ProxiedCase):
                 statuses.add((await pc.transfer(id))["status"])
             except NotFound:
                 statuses.add("cancelled")
-        return statuses.pop() if len(statuses) == 1 and statuses <= set(FINAL) else None
+        return statuses.pop() if len(statuses) == 1 and statuses <= set(FINAL_STATUSES) else None
 
     async def begin(self, chance, pc, other):
         name = chance.choice(list(TREES))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from agentbridge.agents.handover import Part
 from agentbridge.agents.tools import quoting
 from agentbridge.agents.tools.glossary import for_tools
-from agentbridge.client import Document
+from agentbridge.results import Message
 
 # Codex may cut a result at 10,000 bytes, opencode at 2,000 lines or 50 kB, and Claude Code at 25,000 tokens.
 _RESULT_BYTES = {"claude": 24_000, "opencode": 40_000}
@@ -50,7 +50,7 @@ def page_bytes(agent: str) -> int:
 
 
 def paginate(
-    messages: Sequence[Document], offset: Callable[[Document], int], room: int, *, past: bool = False
+    messages: Sequence[Message], offset: Callable[[Message], int], room: int, *, past: bool = False
 ) -> list[Part]:
     """As many messages as fit in `room` bytes, or else the next part of the first.
 
@@ -103,7 +103,7 @@ def enclose(parts: list[Part], *, past: bool = False) -> str:
     return "\n\n".join([" ".join(prefaces), *envelopes])
 
 
-def _contents(message: Document) -> _Contents:
+def _contents(message: Message) -> _Contents:
     report, words = "", message["body"]
     if "notice" in message:
         # Only the notice of files that a peer sent can have their note, which follows a blank line.
@@ -118,7 +118,7 @@ def _contents(message: Document) -> _Contents:
     return _Contents(text, True, text.index("\n\n") + 2 if report else 0)
 
 
-def _label(message: Document, *, past: bool) -> str:
+def _label(message: Message, *, past: bool) -> str:
     facts = {
         "from": message["from"]["name"],
         "agent": message["from"]["id"] != "agent-bridge" and message["from"]["agent"],
@@ -127,7 +127,7 @@ def _label(message: Document, *, past: bool) -> str:
         "conversation_id": message["conversationId"],
         "in_reply_to": message.get("replyTo"),
     }
-    if names := message.get("transfer", {}).get("names"):
+    if "transfer" in message and (names := message["transfer"]["names"]):
         others = message["transfer"]["nameCount"] - _NAMES_SHOWN
         facts["holds"] = ", ".join(names[:_NAMES_SHOWN]) + (f" and {others} more" if others > 0 else "")
     if past:

@@ -36,7 +36,7 @@ class FileTools:
     async def send_files(self, given: catalog.SendFiles) -> Document:
         client = await self._broker.client()
         started = await asyncio.to_thread(client.send_files, **given.model_dump(exclude={"wait_sec"}))
-        return await self._outcome(started, given.wait_sec)
+        return await self._outcome(dict(started), given.wait_sec)
 
     async def fetch_files(self, given: catalog.FetchFiles) -> Document:
         options = given.model_dump(exclude={"wait_sec"})
@@ -57,7 +57,7 @@ class FileTools:
         started = await asyncio.to_thread(client.send_project, **given.model_dump(exclude={"wait_sec"}))
         # What was taken is the folder, and not the pack that carries it.
         folder = os.path.realpath(os.path.expanduser(given.path))
-        return await self._outcome(started, given.wait_sec, paths=[folder])
+        return await self._outcome(dict(started), given.wait_sec, paths=[folder])
 
     async def apply_project(self, given: catalog.ApplyProject) -> Document:
         client = await self._broker.client()

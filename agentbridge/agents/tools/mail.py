@@ -3,14 +3,15 @@
 import asyncio
 import contextlib
 import time
+from typing import cast
 
 from agentbridge.agents import catalog
 from agentbridge.agents.connection import BrokerConnection
 from agentbridge.agents.handover import Handover, Part
 from agentbridge.agents.tools import envelopes, wording
-from agentbridge.client import Document
 from agentbridge.errors import InvalidInput, NotFound, NotRunning
 from agentbridge.mail.copies import fold
+from agentbridge.results import Message, Progress
 
 _RECEIPT_POLL_SECONDS = 0.25
 _MOST_MESSAGES = 100
@@ -30,7 +31,7 @@ class MailTools:
     async def inbox(self, given: catalog.Inbox) -> str:
         offset = _offset(given.id, given.offset)
         limit = min(given.limit, _MOST_MESSAGES)
-        messages: list[Document] = []
+        messages: list[Message] = []
         quiet = after = 0
         while len(messages) <= limit and (
             page := await self._page(after, _MOST_MESSAGES + 1, id=given.id, mailbox=given.mailbox)
@@ -97,13 +98,14 @@ class MailTools:
                 return wording.fates(copies)
             await asyncio.sleep(_RECEIPT_POLL_SECONDS)
 
-    async def _page(self, after: int, limit: int, **query: object) -> list[Document]:
+    async def _page(self, after: int, limit: int, **query: object) -> list[Message]:
         """The notice of a transfer comes with the `transfer` itself, unless that has been cleaned away."""
-        page: list[Document] = (await self._broker.call("inbox", after=after, limit=limit, **query))["messages"]
+        page: list[Message] = (await self._broker.call("inbox", after=after, limit=limit, **query))["messages"]
         for message in page:
             if message.get("notice", {}).get("kind") == "transfer":
                 with contextlib.suppress(NotFound):
-                    message["transfer"] = await self._broker.call("transfer", id=message["notice"]["transferId"])
+                    transfer = await self._broker.call("transfer", id=message["notice"]["transferId"])
+                    message["transfer"] = cast(Progress, transfer)
         return page
 
     def _show(self, parts: list[Part], mailbox: str | None, *, peeking: bool) -> str:

@@ -29,23 +29,23 @@ def inspect(openings: list[Opening]) -> Finding:
     return judge(json.loads(answer) if answer else None, openings, psutil.Process().exe())
 
 
-def judge(survey: dict[str, Any] | None, openings: list[Opening], program: str) -> Finding:
+def judge(state: dict[str, Any] | None, openings: list[Opening], program: str) -> Finding:
     def finding(allowed: bool, detail: str) -> Finding:
         scope = "over the VPN" if openings[0].over_vpn else "from the local subnet, on private and domain networks"
         explanation = f"These need an administrator's PowerShell. They let other PCs in only {scope}."
         return Finding(allowed, detail, commands(openings), explanation)
 
-    if survey is None:
+    if state is None:
         return finding(False, "The rules of Windows Firewall cannot be read.")
-    if not survey["on"]:
+    if not state["on"]:
         return Finding(True, "Windows Firewall is off.")
     problems = []
-    if any(_name(opening) not in survey["rules"] for opening in openings):
+    if any(_name(opening) not in state["rules"] for opening in openings):
         problems.append("Windows Firewall has no rule for agent-bridge yet.")
-    if program.lower() in (str(each).lower() for each in survey["blocked"]):
+    if program.lower() in (str(each).lower() for each in state["blocked"]):
         problems.append(f"A rule blocks {program}, and outranks ours: delete it under Inbound Rules in wf.msc.")
     for name in dict.fromkeys(opening.interface.name for opening in openings if not opening.over_vpn):
-        if name in survey["public"]:
+        if name in state["public"]:
             problems.append(f"{name} is a public network, where our rules do not apply: make it private in Settings.")
     return finding(not problems, " ".join(problems) or "Windows Firewall has the rules for agent-bridge.")
 
