@@ -38,7 +38,7 @@ class _WrongToken(ConnectionError):
 class Pending:
     """A request that the broker has yet to answer."""
 
-    def __init__(self, client: "Client", number: int) -> None:
+    def __init__(self, client: Client, number: int) -> None:
         self._client = client
         self._number = number
 
@@ -282,7 +282,7 @@ class Client:
                 self._arrival.release()
                 try:
                     answer = json.loads(self._lines.readline())
-                except (OSError, ValueError):
+                except OSError, ValueError:
                     raise NotRunning(_GONE) from None
                 finally:
                     self._arrival.acquire()

@@ -155,7 +155,7 @@ def _read(path: Path) -> Document:
         raise BridgeError(f"{path} is not valid JSON at {place}: {error.msg}. {_SYNTAX} {_MEND}") from None
     except InvalidInput as error:
         raise BridgeError(f"In {path}, {error}. {_MEND}") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise BridgeError(f"{path} is not JSON saved as UTF-8. {_MEND}") from None
     if not isinstance(document, dict):
         raise BridgeError(f"{path} must hold one JSON object. {_MEND}")

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple
 
 from twisted.internet.defer import Deferred, DeferredLock, fail
 from twisted.python.failure import Failure
@@ -16,9 +16,6 @@ from agentbridge import database_file
 from agentbridge.database_file import Replaced, Watch, code_of
 from agentbridge.errors import BridgeError
 from agentbridge.runtime import Runtime
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # Keeps a commit from being put off for as long as jobs keep coming.
 _JOBS_IN_A_COMMIT = 256
@@ -66,18 +63,20 @@ class Database:
             self._queued.put(None)
             await self._runtime.in_thread(thread.join)
 
-    def run(self, work: Callable[Concatenate[sqlite3.Connection, P], T], *args: P.args, **kw: P.kwargs) -> Deferred[T]:
+    def run[**P, T](
+        self, work: Callable[Concatenate[sqlite3.Connection, P], T], *args: P.args, **kw: P.kwargs
+    ) -> Deferred[T]:
         """Jobs run and finish in the order given. One may raise `BridgeError`, but only before it writes.
 
         A job runs again if its transaction fails, so it must change nothing but the database.
         """
         return self._give(_Job(lambda db: work(db, *args, **kw), Deferred()))
 
-    def run_alone(self, work: Callable[[sqlite3.Connection], T]) -> Deferred[T]:
+    def run_alone[T](self, work: Callable[[sqlite3.Connection], T]) -> Deferred[T]:
         """For work that makes its own transactions. It runs once."""
         return self._give(_Job(work, Deferred(), alone=True))
 
-    def rehearse(self, work: Callable[[sqlite3.Connection], T]) -> Deferred[T]:
+    def rehearse[T](self, work: Callable[[sqlite3.Connection], T]) -> Deferred[T]:
         """Run `work` and undo it. A few writes that are never committed need no room on the disk."""
 
         def undone(db: sqlite3.Connection) -> T:
@@ -88,7 +87,7 @@ class Database:
 
         return self._give(_Job(undone, Deferred(), alone=True, commits=False))
 
-    async def read_aside(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def read_aside[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         """For a read that may be slow. It gets a connection of its own, so that no job waits for it."""
 
         def read() -> T:

@@ -75,7 +75,7 @@ class Message(_Correspondents):
     # If the broker wrote it.
     notice: NotRequired[Notice]
     # What the notice is about, for a reader that has looked it up.
-    transfer: NotRequired["Progress"]
+    transfer: NotRequired[Progress]
 
 
 class PastMessage(Message):

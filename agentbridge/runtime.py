@@ -1,11 +1,9 @@
 """The reactor, clock and threads that a broker runs on, passed in so that tests can choose them."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 import attrs
 from twisted.internet.defer import Deferred, DeferredLock
@@ -17,9 +15,6 @@ from twisted.python.failure import Failure
 from twisted.python.threadpool import ThreadPool
 
 from agentbridge.errors import BridgeError
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 log = Logger()
 
@@ -46,7 +41,7 @@ class Runtime:
         """The wall clock in milliseconds, as times are on the wire and on disk."""
         return int(self.wall_clock() * 1000)
 
-    def in_thread(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Deferred[T]:
+    def in_thread[**P, T](self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Deferred[T]:
         return deferToThreadPool(self.reactor, self.threads, work, *args, **kwargs)
 
     def every(self, seconds: float, tick: Callable[[], object]) -> LoopingCall:
@@ -72,7 +67,7 @@ def spawn(work: Coroutine[Deferred[Any], Any, object]) -> Deferred[None]:
     return Deferred.fromCoroutine(work).addCallbacks(lambda _: None, report)
 
 
-def shielded(work: Coroutine[Deferred[Any], Any, T]) -> Deferred[T]:
+def shielded[T](work: Coroutine[Deferred[Any], Any, T]) -> Deferred[T]:
     """The outcome of `work`, which runs to its end even if this is cancelled."""
     outcome: Deferred[T] = Deferred()
     Deferred.fromCoroutine(work).addCallbacks(outcome.callback, outcome.errback)
@@ -105,7 +100,7 @@ class Turns:
                 pass
 
 
-class Signal(Generic[T]):
+class Signal[T]:
     """Lets coroutines wait, for a limited time, for news about a key."""
 
     def __init__(self, clock: IReactorTime) -> None:

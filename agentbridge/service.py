@@ -41,7 +41,7 @@ class Options(usage.Options):
     ]
 
 
-def makeService(options: Options) -> "BrokerService":
+def makeService(options: Options) -> BrokerService:
     try:
         home = Home(options["home"])
     except FileNotFoundError:

@@ -40,7 +40,7 @@ class Source:
             for _ in _blocks(path):
                 pass
 
-    def reread(self, paths: list[Path]) -> "Source":
+    def reread(self, paths: list[Path]) -> Source:
         """As it is now that those files have been edited."""
         edited = {str(path.relative_to(self.path.parent)): _digest(path) for path in paths}
         return attrs.evolve(self, digests=self.digests | edited)

@@ -9,9 +9,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
-
-T = TypeVar("T")
+from typing import Any, Self
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 60
@@ -58,7 +56,7 @@ class Process:
     def failure(self, what: str) -> Failed:
         return Failed(f"`{shlex.join(self._command)}` {what}: {' '.join(self.output[-600:].split())}")
 
-    def await_ready(self, probe: Callable[[], T], what: str, interval: float = _POLL_SECONDS) -> T:
+    def await_ready[T](self, probe: Callable[[], T], what: str, interval: float = _POLL_SECONDS) -> T:
         def ready() -> T:
             if self.child.poll() is not None:
                 raise self.failure("ended early")
@@ -95,7 +93,7 @@ def output_of(*command: object, **options: Any) -> str:
     return timed(*command, **options)[1]
 
 
-def wait_until(probe: Callable[[], T], what: str, interval: float = _POLL_SECONDS) -> T:
+def wait_until[T](probe: Callable[[], T], what: str, interval: float = _POLL_SECONDS) -> T:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (value := probe()):
         if time.monotonic() > deadline:

@@ -60,7 +60,9 @@ def _table(caption: str, heading: list[str], rows: list[list[str]]) -> str:
         return ""
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
     rule = ["=" * width for width in widths]
-    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in (rule, heading, rule, *rows, rule)]
+    lines = [
+        "  ".join(map(str.ljust, cells, widths, strict=True)).rstrip() for cells in (rule, heading, rule, *rows, rule)
+    ]
     return "\n".join([_paragraph(caption), "", *lines])
 
 

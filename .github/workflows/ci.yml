@@ -12,7 +12,7 @@ jobs:
   everything:
     runs-on: ubuntu-latest
     container:
-      image: python:3.11-bookworm
+      image: python:3.15-bookworm
       # For network namespaces and a tmpfs.
       options: --privileged
     steps:
@@ -31,17 +31,14 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.11", "3.12", "3.13", "3.15"]
-        include:
-          - { os: macos-15-intel, python: "3.13" }
+        os: [ubuntu-latest, macos-latest, macos-15-intel, windows-latest]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
         with: { fetch-depth: 0 }
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: python -m pip install uv
       - run: uv pip install --system --editable ".[test]"
       - run: python -W error::RuntimeWarning -m twisted.trial tests

@@ -121,7 +121,7 @@ def uninstall(cli: Invocation, names: tuple[str, ...], yes: bool, dry_run: bool)
     cli.report({**_summary(plan, applied), "remaining": remaining}, *closing, "", *remaining)
 
 
-def _remaining(cli: Invocation, others: "list[AgentClient]") -> list[str]:
+def _remaining(cli: Invocation, others: list[AgentClient]) -> list[str]:
     """What is still running and stored, in the order in which to remove it."""
     from agentbridge.system.login import login_item
 
@@ -143,7 +143,7 @@ def _remaining(cli: Invocation, others: "list[AgentClient]") -> list[str]:
     ]
 
 
-def _plan(cli: Invocation, names: tuple[str, ...], approved: tuple[str, ...]) -> "tuple[Plan, list[str]]":
+def _plan(cli: Invocation, names: tuple[str, ...], approved: tuple[str, ...]) -> tuple[Plan, list[str]]:
     """With a warning for each client that is left out for its version. That is an error if it leaves too little."""
     from agentbridge.agents.install.plan import Unsupported
 
@@ -159,13 +159,13 @@ def _plan(cli: Invocation, names: tuple[str, ...], approved: tuple[str, ...]) ->
     return plan, warnings
 
 
-def _named(cli: Invocation, names: tuple[str, ...]) -> "list[AgentClient]":
+def _named(cli: Invocation, names: tuple[str, ...]) -> list[AgentClient]:
     from agentbridge.agents.install import agent_clients
 
     return [client for client in agent_clients(cli.home) if client.name in (names or _CLIENTS)]
 
 
-def _found(cli: Invocation, names: tuple[str, ...]) -> "list[AgentClient]":
+def _found(cli: Invocation, names: tuple[str, ...]) -> list[AgentClient]:
     clients = _named(cli, names)
     found = [client for client in clients if client.executable]
     if not found or (names and found != clients):
@@ -174,11 +174,11 @@ def _found(cli: Invocation, names: tuple[str, ...]) -> "list[AgentClient]":
     return found
 
 
-def _without_approvals(plan: "Plan") -> "Plan":
+def _without_approvals(plan: Plan) -> Plan:
     return {client: [step for step in steps if not step.approval] for client, steps in plan.items()}
 
 
-def _show(cli: Invocation, plan: "Plan", when_empty: str) -> None:
+def _show(cli: Invocation, plan: Plan, when_empty: str) -> None:
     for client, steps in plan.items():
         heading = f"{client.title}:" if steps else f"{client.title} {when_empty}."
         cli.say(heading, *(f"  - {step.description}" for step in steps))
@@ -193,13 +193,13 @@ def _ask_to_proceed(cli: Invocation, *, default: bool) -> None:
         raise BridgeError("Nothing was changed. To go ahead without being asked, add --yes.")
 
 
-def _apply(plan: "Plan", dry_run: bool) -> bool:
+def _apply(plan: Plan, dry_run: bool) -> bool:
     steps = [] if dry_run else [step for steps in plan.values() for step in steps]
     for step in steps:
         step.apply()
     return bool(steps)
 
 
-def _summary(plan: "Plan", applied: bool) -> dict[str, object]:
+def _summary(plan: Plan, applied: bool) -> dict[str, object]:
     clients = [{"name": client.name, "steps": [step.description for step in steps]} for client, steps in plan.items()]
     return {"clients": clients, "changed": applied}

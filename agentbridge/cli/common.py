@@ -118,7 +118,7 @@ def standard(function: Callable[..., None]) -> Callable[..., None]:
         except click.Abort:
             cli.warn("")
             cli.fail("Stopped at a question that was not answered. Run this on a terminal, or see --help.")
-        except (click.ClickException, click.exceptions.Exit):
+        except click.ClickException, click.exceptions.Exit:
             raise
         except OSError as error:
             cli.fail(_describe_os_error(error))

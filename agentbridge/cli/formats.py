@@ -53,4 +53,4 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str
     body = [[one_line(str(cell)) for cell in row] for row in rows]
     columns = [column for column in zip(headings, *body, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in zip(*columns, strict=True)]

@@ -2,7 +2,6 @@
 
 import json
 import re
-from typing import TypeVar
 
 from twisted.web.server import Request
 
@@ -11,8 +10,6 @@ from agentbridge.dashboard.replies import Rejection
 from agentbridge.errors import InvalidInput
 from agentbridge.wire.schema import UUID, structure
 
-T = TypeVar("T")
-
 BODY_CHARACTERS = 256 * limits.KIB
 BODY_BYTES = 4 * BODY_CHARACTERS
 TOO_LARGE = f"The request is longer than {BODY_CHARACTERS:,} characters. Send long text as a file."
@@ -20,7 +17,7 @@ TOO_LARGE = f"The request is longer than {BODY_CHARACTERS:,} characters. Send lo
 _LITERAL = re.compile("true|false|0|[1-9][0-9]{0,15}")
 
 
-def read(request: Request, kind: type[T]) -> T:
+def read[T](request: Request, kind: type[T]) -> T:
     """The body as `kind`. An empty one counts as `{}`."""
     assert request.content is not None
     try:
@@ -28,12 +25,12 @@ def read(request: Request, kind: type[T]) -> T:
         if len(text) > BODY_CHARACTERS:
             raise Rejection(413, TOO_LARGE)
         document = json.loads(text) if text.strip() else {}
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Rejection(400, "The request is not valid JSON. Send one object, encoded as UTF-8.") from None
     return check(document, kind)
 
 
-def read_query(request: Request, kind: type[T]) -> T:
+def read_query[T](request: Request, kind: type[T]) -> T:
     """The query string as `kind`. An `id` or a `text` stays text, even if it reads as a number."""
     given = {
         name.decode(errors="replace"): each[0].decode(errors="replace") for name, each in (request.args or {}).items()
@@ -42,7 +39,7 @@ def read_query(request: Request, kind: type[T]) -> T:
     return check(given | {name: value for name, value in literals.items() if name not in ("id", "text")}, kind)
 
 
-def check(value: object, kind: type[T]) -> T:
+def check[T](value: object, kind: type[T]) -> T:
     try:
         return structure(value, kind)
     except InvalidInput as error:

@@ -61,7 +61,7 @@ class _SiteOnDemand(Factory):
         self._credentials = credentials
 
     @cached_property
-    def _site(self) -> "Factory[Any]":
+    def _site(self) -> Factory[Any]:
         from agentbridge.dashboard.site import DashboardSite
 
         return DashboardSite(self._broker, self._credentials)

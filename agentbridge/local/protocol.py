@@ -76,7 +76,7 @@ class LocalProtocol(Protocol):
         try:
             while self.connected and (frame := self._deframer.next()):
                 self._handle(frame)
-        except (ProtocolError, InvalidInput):
+        except ProtocolError, InvalidInput:
             self.abort()
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 from collections.abc import Callable
 from sqlite3 import Connection
-from typing import TypeVar
 
 from twisted.internet.defer import DeferredLock
 
@@ -17,8 +16,6 @@ from agentbridge.mail.tables import HERE, Letter
 from agentbridge.peers.sessions import CONSOLE, Session
 from agentbridge.runtime import Runtime, spawn
 from agentbridge.wire.schema import Document
-
-T = TypeVar("T")
 
 _MARKED_AT_ONCE = 1000
 # More messages than this between two ticks are a burst.
@@ -66,7 +63,7 @@ class MailHistory:
             return message | {"host": letter.host}
         return message | {"unread": letter.recipient == CONSOLE and letter.state == "stored"}
 
-    async def _once_indexed(self, look: Callable[[Connection], T], *, may_be_slow: bool = False) -> T:
+    async def _once_indexed[T](self, look: Callable[[Connection], T], *, may_be_slow: bool = False) -> T:
         try:
             if not may_be_slow:
                 return await self._catch_up(look)
@@ -78,7 +75,7 @@ class MailHistory:
             raise
         return await self._database.read_aside(look)
 
-    async def _catch_up(self, look: Callable[[Connection], T]) -> T:
+    async def _catch_up[T](self, look: Callable[[Connection], T]) -> T:
         async with self._indexing:
             while not (found := await self._database.run(_step, look)):
                 pass
@@ -95,6 +92,6 @@ class MailHistory:
                     pass
 
 
-def _step(db: Connection, look: Callable[[Connection], T]) -> list[T]:
+def _step[T](db: Connection, look: Callable[[Connection], T]) -> list[T]:
     """`look` shares a job with the last step of indexing, so it sees all the mail that there is."""
     return [] if index.extend(db) else [look(db)]

@@ -48,13 +48,13 @@ class Connector:
             raise Unreachable((advice.own_address if is_own else advice.nothing_listening)(address)) from None
         except socket.gaierror:
             raise Unreachable(advice.unknown_zone(address)) from None
-        except (error.DNSLookupError, ValueError):
+        except error.DNSLookupError, ValueError:
             raise Unreachable(advice.unknown_host(address)) from None
         except error.ConnectError as failure:
             if address.host.startswith("fe80:") and "%" not in address.host:
                 raise Unreachable(advice.unknown_zone(address)) from None
             raise Unreachable(advice.no_answer(address, failure.osError)) from None
-        except (error.ConnectingCancelledError, CancelledError):
+        except error.ConnectingCancelledError, CancelledError:
             raise Unreachable(advice.no_answer(address)) from None
         finally:
             self._attempts.remove(attempt)

@@ -117,7 +117,7 @@ class KeyStore:
     def pairings(self) -> list[Pairing]:
         return self.keys.pairs
 
-    def save(self, keys: Keys) -> "KeyStore":
+    def save(self, keys: Keys) -> KeyStore:
         path = self.home.keys
         if _read(self.home) != self.content:
             raise BridgeError(

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import TypeVar
 
 import attrs
 from twisted.internet.defer import DeferredLock
@@ -18,8 +17,6 @@ from agentbridge.wire import codes
 from agentbridge.wire.names import find_named
 from agentbridge.wire.records import Identity
 from agentbridge.wire.schema import Document
-
-Pc = TypeVar("Pc", bound=Identity)
 
 # A time server sets a clock back by less than this.
 _CLOCK_SLACK_SECONDS = 5
@@ -215,7 +212,7 @@ class Keyring:
         return without_codes(keys, expired, "expired")
 
 
-def _find(pc: str, among: list[Pc]) -> Pc | None:
+def _find[Pc: Identity](pc: str, among: list[Pc]) -> Pc | None:
     return find_named(pc.strip(), among, lambda each: (each.name, each.id))
 
 

@@ -5,7 +5,7 @@ and calls `open`. Records that arrive meanwhile wait, unread.
 """
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from twisted.internet.defer import Deferred, fail
 from twisted.internet.interfaces import IDelayedCall, IReactorTime
@@ -21,8 +21,6 @@ from agentbridge.wire.framing import Bytes, Frame
 from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import BULK, HOLD, Hello, Identity, Peer, Request, Result, Sender, Snapshot
 from agentbridge.wire.schema import Document, structure
-
-T = TypeVar("T")
 
 # A handler checks its record at once, and may return the work of answering it.
 Handler = Callable[["Link", Frame], Coroutine[Deferred[Any], Any, None] | None]
@@ -69,7 +67,7 @@ class Link(SecureProtocol):
         abilities = {"echo": True, "receipts": True, "capabilities": capabilities}
         self.send({"type": "hello", "v": 1, **who, "peers": peers, **abilities})
 
-    async def expect(self, record_type: str, kind: type[T]) -> T:
+    async def expect[T](self, record_type: str, kind: type[T]) -> T:
         try:
             frame = await self._await(self._deframer.next, limits.HELLO_SECONDS)
             if frame.record.get("type") != record_type:
@@ -79,7 +77,7 @@ class Link(SecureProtocol):
             self.close(f"the other PC broke the protocol: {error}")
             raise NoAnswer(self.ended) from None
 
-    def open(self, hello: Hello, handlers: Mapping[str, Handler], announce: Callable[["Link"], object]) -> None:
+    def open(self, hello: Hello, handlers: Mapping[str, Handler], announce: Callable[[Link], object]) -> None:
         """`announce` is called before any waiting record is handled."""
         self.pc, self.hello = hello.identity, hello
         self.peers = {peer.name: peer for peer in hello.peers}
@@ -157,7 +155,7 @@ class Link(SecureProtocol):
             timer.cancel()
             answer.errback(NoAnswer(refusals.LINK_CLOSED))
 
-    async def _await(self, probe: Callable[[], T | None], seconds: float) -> T:
+    async def _await[T](self, probe: Callable[[], T | None], seconds: float) -> T:
         timer = self._clock.callLater(seconds, self.close, "no answer came in time")
         try:
             while (found := probe()) is None:

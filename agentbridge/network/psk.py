@@ -48,7 +48,7 @@ class TlsSession:
         self.asked_for: list[str] = []
 
     @classmethod
-    def initiator(cls, key: str) -> "TlsSession":
+    def initiator(cls, key: str) -> TlsSession:
         def offer(_ssl: Any, _hint: Any, identity: Any, _identity_room: int, psk: Any, _psk_room: int) -> int:
             name = digest_of(key).encode() + b"\0"
             _ffi.memmove(identity, name, len(name))
@@ -65,7 +65,7 @@ class TlsSession:
         return session
 
     @classmethod
-    def acceptor(cls, find_key: Callable[[str], str | None]) -> "TlsSession":
+    def acceptor(cls, find_key: Callable[[str], str | None]) -> TlsSession:
         offered: list[str] = []
         asked_for: list[str] = []
 

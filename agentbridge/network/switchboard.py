@@ -1,7 +1,7 @@
 """The links that are up, and who wants to hear about them. Mail and transfers plug in here."""
 
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredList
 
@@ -16,8 +16,6 @@ from agentbridge.wire.features import as_capability
 from agentbridge.wire.framing import Frame
 from agentbridge.wire.records import Hello, Identity, Request
 from agentbridge.wire.schema import Document, clip, structure
-
-R = TypeVar("R", bound=Request)
 
 CAPABILITIES = (records.STREAM, records.STREAM_WINDOW, records.RECIPIENT_RECEIPTS, records.ADMISSION, records.MAIL)
 
@@ -39,7 +37,9 @@ class Switchboard:
         # Closed, but for the transport that still carries a farewell.
         self._parting: dict[Link, Any] = {}
 
-    def answer(self, record_type: str, kind: type[R], answer: Callable[[Link, R], Awaitable[Document]]) -> None:
+    def answer[R: Request](
+        self, record_type: str, kind: type[R], answer: Callable[[Link, R], Awaitable[Document]]
+    ) -> None:
         """Register for a request that takes a `result`. Only the text of a `Refusal` crosses the link."""
 
         async def respond(link: Link, request: R) -> None:

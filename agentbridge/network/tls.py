@@ -126,7 +126,7 @@ class SecureProtocol(Protocol):
         transport.resumeProducing()
         return transport
 
-    def is_other_end_of(self, other: "SecureProtocol") -> bool:
+    def is_other_end_of(self, other: SecureProtocol) -> bool:
         return other is not self and other._session.client_random() == self._session.client_random()
 
     def connectionMade(self) -> None:

@@ -5,19 +5,18 @@ raises `BridgeError`. A `caller` is the session that asks: a connection's own on
 """
 
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from agentbridge.wire.schema import Whole
 
 Operation = Callable[..., Coroutine[Any, Any, Any]]
 Count = Annotated[int, Whole(1)]
 
-F = TypeVar("F", bound=Operation)
 
 _MARKED: set[Operation] = set()
 
 
-def operation(method: F) -> F:
+def operation[F: Operation](method: F) -> F:
     _MARKED.add(method)
     return method
 

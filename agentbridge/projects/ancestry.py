@@ -85,7 +85,7 @@ def read_details(store: Store, commit: str) -> Details:
         )
         if _is_details(details):
             return details
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     raise BadPack("its list of commits is damaged")
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def apply_project(
-    client: "Client",
+    client: Client,
     id: str,
     into: StrPath | None = None,
     *,

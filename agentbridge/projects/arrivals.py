@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _ARRIVAL_SECONDS = 10
 
 
-def arrived(client: "Client", id: str) -> tuple[str | None, Description]:
+def arrived(client: Client, id: str) -> tuple[str | None, Description]:
     """The sender's address, unless the transfer has been cleaned from the list, and what it sent."""
     pack = client.home.inbox / id / PACK_NAME
     try:
@@ -36,13 +36,13 @@ def _read(pack: Path, *, is_project: bool) -> Description:
     try:
         with open(pack, "rb") as file:
             return read_description(file)
-    except (FileNotFoundError, IsADirectoryError):
+    except FileNotFoundError, IsADirectoryError:
         if pack.parent.exists() and not is_project:
             raise BridgeError(f"That transfer is plain files, not a project. They are in {pack.parent}.") from None
         raise BridgeError("That send has been cleaned from the inbox. Ask for it to be sent again.") from None
 
 
-def ask_again(client: "Client", sender: str | None, description: Description) -> str:
+def ask_again(client: Client, sender: str | None, description: Description) -> str:
     cause = "This send builds on an earlier one that this PC no longer has, so nothing was changed."
     request = (
         f"Your send of the project {one_line(description['name'])} could not be applied: this PC no longer has an "

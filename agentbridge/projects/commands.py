@@ -80,7 +80,7 @@ class Commands:
         self._settings = settings
         self._environment = environment
 
-    def using(self, *settings: str, cwd: StrPath | None = None, **environment: StrPath) -> "Commands":
+    def using(self, *settings: str, cwd: StrPath | None = None, **environment: StrPath) -> Commands:
         added = {name: os.fspath(value) for name, value in environment.items()}
         return Commands(
             self._git, self._options, cwd or self._cwd, (*self._settings, *settings), {**self._environment, **added}

@@ -142,7 +142,7 @@ def _read(path: Path) -> Copy | None:
         copy: Copy = json.loads(path.read_bytes())
         if copy["format"] > FORMAT:
             raise BridgeError(f"{path} was written by a newer agent-bridge. Upgrade this one.")
-    except (FileNotFoundError, ValueError, TypeError, KeyError):
+    except FileNotFoundError, ValueError, TypeError, KeyError:
         return None
     return copy
 

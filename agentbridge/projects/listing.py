@@ -88,7 +88,7 @@ class Disk:
         try:
             found = self.is_folder(path.rpartition("/")[0])
             return stat.S_IFMT(os.lstat(self._folder + path).st_mode) if found else None
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def is_folder(self, path: str) -> bool:

@@ -104,7 +104,7 @@ def _fit_together(trial: str, paths: list[str]) -> bool:
         for name in names:
             os.mkdir(os.path.join(trial, name))
         return set(map(_alias, os.listdir(trial))) == set(map(_alias, names))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     finally:
         for name in os.listdir(trial):

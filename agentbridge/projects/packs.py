@@ -113,7 +113,7 @@ def read_description(file: IO[bytes]) -> Description:
             raise BridgeError("This send comes from a newer agent-bridge. Upgrade the one on this PC.")
         if _is_description(description):
             return description
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except ValueError, TypeError, KeyError, RecursionError:
         pass
     raise BadPack("its description is damaged")
 
@@ -123,5 +123,5 @@ def description_in(folder: Path) -> Description | None:
     try:
         with open(folder / PACK_NAME, "rb") as file:
             return read_description(file)
-    except (OSError, BridgeError):
+    except OSError, BridgeError:
         return None

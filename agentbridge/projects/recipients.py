@@ -31,7 +31,7 @@ class Recipient:
     # The latest sends that came from it or reached it, newest first. One that was cancelled is not among them.
     had: list[Version]
 
-    def __init__(self, client: "Client", store: Store, to: str) -> None:
+    def __init__(self, client: Client, store: Store, to: str) -> None:
         self._client = client
         self._store = store
         self._sends = store.catalog["sends"]

@@ -36,7 +36,7 @@ _SUMMARY_LENGTH = 1000
 
 
 def send_project(
-    client: "Client",
+    client: Client,
     to: str,
     path: StrPath = ".",
     *,
@@ -81,7 +81,7 @@ def send_project(
         except NotRunning:
             # The broker may have taken the transfer before it went.
             raise
-        except (BridgeError, OSError):
+        except BridgeError, OSError:
             remove(outgoing)
             if copy["clock"] != earlier_clock:
                 save_copy(home, {**copy, "clock": earlier_clock})

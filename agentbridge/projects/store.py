@@ -66,7 +66,7 @@ def remove(path: Path) -> None:
             os.unlink(name)
 
     if path.is_dir():
-        shutil.rmtree(path, onerror=insist)
+        shutil.rmtree(path, onexc=insist)
     elif path.exists():
         insist(os.unlink, str(path), None)
 

@@ -19,6 +19,5 @@ def birthmark(path: str | os.PathLike[str]) -> str:
             statx(_CURRENT_FOLDER, os.fsencode(path), 0, _STATX_BTIME, answer)
         born: object = answer.raw[_STATX_BTIME_FIELD].hex()
     else:
-        # Before Python 3.12, Windows gives the time of creation as st_ctime.
-        born = getattr(facts, "st_birthtime", facts.st_ctime)
+        born = facts.st_birthtime
     return f"{facts.st_ino}@{born}"

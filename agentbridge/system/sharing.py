@@ -5,10 +5,6 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # How that refusal is raised. Elsewhere it never happens, and this catches nothing.
 HELD: tuple[type[OSError], ...] = (PermissionError,) if sys.platform == "win32" else ()
@@ -17,7 +13,7 @@ _PATIENCE_SECONDS = 2
 _POLL_SECONDS = 0.02
 
 
-def patiently(change: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+def patiently[**P, T](change: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Make a change to a file, waiting out a reader that soon lets go. This blocks."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:

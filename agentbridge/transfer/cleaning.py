@@ -64,7 +64,7 @@ def _is_untouched(path: Path, before: float) -> bool:
             1000 * (max(facts.st_ctime, facts.st_mtime) if sys.platform == "win32" else facts.st_ctime) < before
             for facts in _everything_in(str(path))
         )
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         return False
 
 

@@ -78,7 +78,7 @@ class Incoming(Machine):
             folder = self._store.files.folder(self._record.id)
             try:
                 safe = await self._runtime.in_thread(lambda: acknowledged(folder, manifests.read(folder).manifest))
-            except (BridgeError, OSError):
+            except BridgeError, OSError:
                 return
             self._change(bytes=safe[0], files=safe[1])
 

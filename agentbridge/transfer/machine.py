@@ -50,7 +50,7 @@ class Machine:
     _roster: Roster
     _runtime: Runtime
     # Called when nothing more will happen to it.
-    _on_settled: Callable[["Machine"], object]
+    _on_settled: Callable[[Machine], object]
     _state: State
 
     _saved: Transfer = attrs.field(init=False)

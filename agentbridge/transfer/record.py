@@ -48,12 +48,12 @@ class Contents:
     name_count: int = 0
 
     @classmethod
-    def of(cls, manifest: Manifest) -> "Contents":
+    def of(cls, manifest: Manifest) -> Contents:
         names = [path for path in manifest.paths if "/" not in path]
         return cls(manifest.bytes, manifest.files, names[:_NAMES_SHOWN], len(names))
 
     @classmethod
-    def asked_for(cls, paths: list[str]) -> "Contents":
+    def asked_for(cls, paths: list[str]) -> Contents:
         """Until there is a manifest. The paths may be another system's."""
         names = [re.split(r"[/\\]", os.path.normpath(path))[-1] or path for path in paths[:_NAMES_SHOWN]]
         return cls(names=names, name_count=len(paths))

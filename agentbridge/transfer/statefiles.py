@@ -39,7 +39,7 @@ class StateFiles:
         """Of every state file. Not all need be ids."""
         try:
             return {name[:-5] for name in os.listdir(self._home.transfers) if name.endswith(".json")}
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return set()
 
     def write(self, transfer: Transfer) -> None:

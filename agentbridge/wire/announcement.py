@@ -50,5 +50,5 @@ def decode(datagram: bytes) -> Announcement | None:
         return None
     try:
         return structure(orjson.loads(datagram), Announcement)
-    except (orjson.JSONDecodeError, InvalidInput):
+    except orjson.JSONDecodeError, InvalidInput:
         return None

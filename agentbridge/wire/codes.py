@@ -93,7 +93,7 @@ def _read_long(text: str) -> Code:
         if len(text) > limits.CODE_CHARACTERS or not re.fullmatch(r"[A-Za-z0-9_-]+", text):
             raise ValueError
         code = structure(orjson.loads(base64.urlsafe_b64decode(text + "==")), _LongCode)
-    except (ValueError, InvalidInput):
+    except ValueError, InvalidInput:
         raise InvalidInput("That is not a whole pairing code. Copy all of it again, or use the short code.") from None
     return Code(code.key, code.identity)
 

@@ -1,13 +1,8 @@
 """zstd, a frame at a time."""
 
-import sys
+from compression import zstd
 
 from agentbridge.wire.framing import Bytes
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 # Neither what a frame expands to nor the memory that it asks for may be larger.
 _LOG_OF_MOST_BYTES = 21

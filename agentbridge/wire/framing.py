@@ -54,7 +54,7 @@ def parse(text: Bytes) -> Document:
         except orjson.JSONDecodeError:
             # orjson refuses the lone surrogates that Node writes where it cuts a string.
             record = json.loads(str(text, "utf-8"), parse_constant=_refuse_constant)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ProtocolError("a record is not JSON") from None
     finally:
         gc.enable()

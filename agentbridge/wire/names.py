@@ -3,9 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 NAME_CHARACTERS = 64
 
@@ -16,7 +13,7 @@ def name_from(text: str, longest: int = NAME_CHARACTERS) -> str:
     return re.sub(r"[^A-Za-z0-9._-]", "-", unaccented).lstrip("._-")[:longest]
 
 
-def find_named(typed: str, candidates: Iterable[T], names: Callable[[T], Iterable[str]]) -> T | None:
+def find_named[T](typed: str, candidates: Iterable[T], names: Callable[[T], Iterable[str]]) -> T | None:
     """The candidate that goes by exactly `typed`, or else the only one that does but for letter case."""
     nearly = []
     for candidate in candidates:

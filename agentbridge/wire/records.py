@@ -32,7 +32,7 @@ class Identity:
     fingerprint: Hex64
 
     @property
-    def identity(self) -> "Identity":
+    def identity(self) -> Identity:
         """These three fields alone, for comparing the records that extend them."""
         return Identity(self.id, self.name, self.fingerprint)
 

@@ -19,7 +19,6 @@ from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, overrid
 from agentbridge import limits
 from agentbridge.errors import InvalidInput
 
-T = TypeVar("T")
 Document = dict[str, Any]
 _Hook = Callable[[Any, Any], Any]
 
@@ -99,6 +98,8 @@ Hex64 = Annotated[str, Matching(re.compile(r"[0-9a-f]{64}"), "64 lower-case hex 
 Token = Annotated[str, Text(1, 128)]
 Label = Annotated[str, Text(0, 4096)]
 Port = Annotated[int, Whole(1, 65535)]
+# Not a `type` statement, which the converter would have to see through.
+T = TypeVar("T")
 OrNull = Annotated[T | None, "null is a value"]
 
 
@@ -112,7 +113,7 @@ def clip(text: str, units: int) -> str:
     return text[:units].encode("utf-16-le", "replace")[: 2 * units].decode("utf-16-le", "ignore")
 
 
-def structure(value: object, kind: type[T], called: str = "") -> T:
+def structure[T](value: object, kind: type[T], called: str = "") -> T:
     """Check JSON data against `kind`, or raise InvalidInput naming the field at fault (within `called`)."""
     try:
         return _converter.structure(value, kind)
@@ -190,7 +191,7 @@ def _rule_hook(kind: Any) -> _Hook:
     return lambda value, _: [item_hook(each, item) for each in apply(value)]
 
 
-def _field_hook(field: "attrs.Attribute[Any]") -> _Hook:
+def _field_hook(field: attrs.Attribute[Any]) -> _Hook:
     kind = field.type
     if field.default is None and typing.get_origin(kind) in (typing.Union, types.UnionType):
         kind = typing.get_args(kind)[0]

@@ -51,11 +51,11 @@ class _Instance:
         with urllib.request.urlopen(request, timeout=TRANSFER_SECONDS) as response:
             return json.loads(response.read() or "null")
 
-    def share(self, folder: str, path: Path, other: "_Instance") -> None:
+    def share(self, folder: str, path: Path, other: _Instance) -> None:
         settings = {"id": folder, "path": str(path), "fsWatcherEnabled": False, "pullerDelayS": 0}
         self.ask("POST", "config/folders", {**settings, "devices": [{"deviceID": other.id}]})
 
-    def is_sharing(self, folder: str, other: "_Instance") -> bool:
+    def is_sharing(self, folder: str, other: _Instance) -> bool:
         accepted = self.ask("GET", f"db/completion?folder={folder}&device={other.id}")["remoteState"] == "valid"
         return accepted and self.holds(folder, 0)
 

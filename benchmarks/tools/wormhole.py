@@ -23,7 +23,7 @@ class Wormhole(Tool):
             return command
         try:
             output_of(_twist(), "wormhole-mailbox", "--help")
-        except (Failed, OSError):
+        except Failed, OSError:
             return "magic-wormhole-mailbox-server, in wormhole's environment,"
         return None
 

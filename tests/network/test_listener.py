@@ -102,14 +102,15 @@ class MissingAddressTests(BrokerCase):
 class WallClockTests(SynchronousTestCase):
     def test_a_real_broker_redials_after_its_clock_is_set_back(self):
         windows_lacks("LD_PRELOAD")
-        windows_lacks("libfaketime")
         library = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
         require(library, "libfaketime")
         offset = scratch_folder(self) / "offset"
         offset.write_text("+0")
         faking = [f"LD_PRELOAD={library[0]}", f"FAKETIME_TIMESTAMP_FILE={offset}", "FAKETIME_NO_CACHE=1"]
+        # As when a real clock is set, the monotonic one and the times of files stay as they are.
+        faking += ["FAKETIME_DONT_FAKE_MONOTONIC=1", "NO_FAKE_STAT=1"]
         desk = BrokerProcess(self, "desk").start()
-        laptop = BrokerProcess(self, "laptop", prefix=["env", *faking, "FAKETIME_DONT_FAKE_MONOTONIC=1"]).start()
+        laptop = BrokerProcess(self, "laptop", prefix=["env", *faking]).start()
         laptop.link_to(desk)
 
         def pairing():

@@ -37,7 +37,8 @@ class FirewallCase(SynchronousTestCase):
         self.neighbour, self.remote = lan.host("10.1.0.2/24"), vpn.host("10.9.0.2/24")
         listener = self.daemon("unshare", "--mount", "--propagation=private", sys.executable, "-Sc", LISTEN)
         listener.stdout.readline()
-        self.desk.prefix = ["nsenter", f"--target={listener.pid}", "--net", "--mount"]
+        # trial gives its workers a PYTHONPATH, which would break the firewalls that run on the system's own Python.
+        self.desk.prefix = ["nsenter", f"--target={listener.pid}", "--net", "--mount", "env", "--unset=PYTHONPATH"]
         self.desk.run("mount", "-t", "tmpfs", "run", "/run")
 
     def daemon(self, *command):

@@ -23,7 +23,7 @@ def _source():
     command = ["git", "archive", "--format=zip", COMMIT, "agentbridge", "twisted"]
     try:
         archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
     folder = scratch_folder(types.SimpleNamespace(addCleanup=atexit.register))
     zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)

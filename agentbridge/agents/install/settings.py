@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tomlkit
 
@@ -14,7 +14,6 @@ from agentbridge.errors import BridgeError
 from agentbridge.system.files import replace_file
 
 Document = dict[str, Any]
-T = TypeVar("T", dict[str, Any], list[Any])
 
 
 class TextFile:
@@ -67,11 +66,11 @@ class SettingsFile(TextFile):
             raise self.refusal("it must hold one JSON object")
         return document
 
-    def get(self, kind: type[T], *keys: str) -> T:
+    def get[T: (dict[str, Any], list[Any])](self, kind: type[T], *keys: str) -> T:
         """What is under `keys`, or an empty `kind`."""
         return self.within(self.read(), kind, *keys)
 
-    def within(self, document: Document, kind: type[T], *keys: str) -> T:
+    def within[T: (dict[str, Any], list[Any])](self, document: Document, kind: type[T], *keys: str) -> T:
         """What `document` has under `keys`, which is added if it is missing."""
         value: Any = document
         for depth, key in enumerate(keys, 1):

@@ -95,6 +95,6 @@ class ToolCall:
             async with asyncio.timeout_at(self._deadline):
                 unread: int = (await self._broker.call("unread"))["unread"]
             return max(unread - self._handover.count_under_way(), 0)
-        except (BridgeError, TimeoutError):
+        except BridgeError, TimeoutError:
             # The call itself has had its effect, and must not look as if it failed.
             return 0

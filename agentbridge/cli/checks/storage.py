@@ -95,7 +95,7 @@ def check_node_transfers(home: Home) -> Check | None:
 def _is_unfinished_by_node(state_file: Path) -> bool:
     try:
         state = structure(json.loads(state_file.read_bytes()), Document)
-    except (OSError, ValueError, RecursionError, InvalidInput):
+    except OSError, ValueError, RecursionError, InvalidInput:
         # The broker reports a damaged one.
         return False
     return "agentbridgeFormat" not in state and state.get("status") not in FINAL_STATUSES

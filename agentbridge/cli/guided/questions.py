@@ -1,7 +1,6 @@
 """Asking until the answer makes sense."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import click
 
@@ -9,10 +8,8 @@ from agentbridge.cli.common import Invocation
 from agentbridge.errors import InvalidInput
 from agentbridge.text import one_line
 
-T = TypeVar("T")
 
-
-def ask(cli: Invocation, question: str, understand: Callable[[str], T], default: str | None = None) -> T:
+def ask[T](cli: Invocation, question: str, understand: Callable[[str], T], default: str | None = None) -> T:
     """`understand` raises InvalidInput, whose text is shown before the question is put again."""
     while True:
         typed = click.prompt(question, default=default, show_default=bool(default), err=True)
@@ -26,6 +23,6 @@ def show_menu(cli: Invocation, heading: str, options: Iterable[str]) -> None:
     cli.say("", heading, *(f"  {number}  {one_line(option)}" for number, option in enumerate(options, 1)))
 
 
-def numbered(options: Iterable[T]) -> dict[str, T]:
+def numbered[T](options: Iterable[T]) -> dict[str, T]:
     """What to type for each entry of a menu."""
     return {str(number): option for number, option in enumerate(options, 1)}

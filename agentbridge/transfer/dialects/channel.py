@@ -1,7 +1,7 @@
 """The requests, responses and heartbeats of `file-stream` records, which every streaming dialect rides on."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import attrs
 from twisted.internet.defer import Deferred, fail
@@ -17,8 +17,6 @@ from agentbridge.wire.framing import Bytes, Frame
 from agentbridge.wire.ids import new_id
 from agentbridge.wire.records import BULK, STREAM
 from agentbridge.wire.schema import Document, clip, structure, unstructure
-
-T = TypeVar("T")
 
 # A Node broker hangs up on a 73rd open request. Offers and finishes, one to a slot, are not held back.
 _OPEN_ON_A_LINK = 64
@@ -73,7 +71,7 @@ class Channel:
         switchboard.handlers["file-stream"] = self._on_record
         switchboard.on_down.append(self._on_down)
 
-    def serve(
+    def serve[T](
         self, op: str, kind: type[T], perform: Callable[[Call, T], Awaitable[Reply | None]], capability: str = STREAM
     ) -> None:
         self._operations[op] = _Operation(capability, kind, perform)

@@ -63,7 +63,7 @@ class StreamDialect:
                 parcels.append(Parcel("finish-file", FinishFile(entry, seal.hex()), (), 0, 1))
         return parcels
 
-    def window(self, link: Link) -> "_CountedWindow":
+    def window(self, link: Link) -> _CountedWindow:
         return _CountedWindow(limits.OPEN_REQUESTS if link.speaks(STREAM_WINDOW) else 1)
 
     async def _on_offer(self, call: Call, offer: Offer) -> Reply:

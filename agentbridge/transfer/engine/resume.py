@@ -16,7 +16,7 @@ class Resume(NamedTuple):
     offsets: dict[int, int]
 
     @classmethod
-    def nothing(cls, manifest: Manifest) -> "Resume":
+    def nothing(cls, manifest: Manifest) -> Resume:
         return cls(bytes(len(manifest.sizes)), {})
 
     def fits(self, manifest: Manifest) -> bool:

@@ -182,7 +182,7 @@ class Staging:
     def _is_in_inbox(self, entry: int) -> bool:
         try:
             return os.path.samefile(self._part(entry), os.path.join(*self._target(entry)))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return False
 
     def _recheck(self, entry: int, marks: dict[int, bytes]) -> int:

@@ -33,7 +33,7 @@ class _Visit(NamedTuple):
     matches: bool = True
 
 
-_Visits = Generator[_Visit, None, None]
+_Visits = Generator[_Visit]
 
 
 def page(selection: Selection, home: Home, after: str | None, limit: int) -> ListPage:

@@ -23,7 +23,7 @@ class Glob(NamedTuple):
     positions: frozenset[int]
 
     @classmethod
-    def of(cls, components: list[str]) -> "Glob":
+    def of(cls, components: list[str]) -> Glob:
         if components[-1] == ANY_FOLDERS:
             components = [*components, "*"]
         return cls([_test(component) for component in components], frozenset())._at([0])
@@ -32,7 +32,7 @@ class Glob(NamedTuple):
         test = self.tests[-1]
         return len(self.tests) - 1 in self.positions and test is not None and bool(test(name))
 
-    def inside(self, folder: str) -> "Glob":
+    def inside(self, folder: str) -> Glob:
         reached = []
         for position in self.positions - {len(self.tests) - 1}:
             if (test := self.tests[position]) is None:
@@ -41,7 +41,7 @@ class Glob(NamedTuple):
                 reached.append(position + 1)
         return self._at(reached)
 
-    def _at(self, reached: Iterable[int]) -> "Glob":
+    def _at(self, reached: Iterable[int]) -> Glob:
         positions: set[int] = set()
         for position in reached:
             while position not in positions:
