@@ -8,7 +8,7 @@ from agentbridge.projects.commands import terminated
 from agentbridge.projects.copies import Copy, Position
 from agentbridge.projects.listing import Disk
 from agentbridge.projects.repository import Repository
-from agentbridge.projects.store import Store
+from agentbridge.projects.store import Store, pack_prefix
 from agentbridge.projects.worktree import Worktree
 from agentbridge.system.files import replace_file
 
@@ -31,7 +31,7 @@ def bring_commits(store: Store, repository: Repository, commits: list[str], *, m
         replace_file(shallow, terminated(old | cut, "\n"), 0o644)
     if new:
         joints = present.intersection(parent for commit in new for parent in parents[commit])
-        store.start_packing(new, joints, repository.objects / "pack").result()
+        store.start_packing(new, joints, pack_prefix(repository.objects / "pack")).result()
     if joined := old & parents.keys() - cut:
         if remaining := (old | cut) - joined:
             replace_file(shallow, terminated(remaining, "\n"), 0o644)

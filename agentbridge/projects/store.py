@@ -124,15 +124,15 @@ class Store:
         return tree is not None and (tree == self.empty or self.wrapper(tree) in self.commits)
 
     def start_packing(self, commits: Iterable[str], known: Iterable[str], into: Path | IO[bytes]) -> Running:
-        """Pack `commits` with their files, less those of `known`: to a folder of packs, or thin to a file."""
+        """Pack `commits` with their files, less those of `known`: under a `pack_prefix`, or thin to a file."""
         commits, known = list(commits), list(known)
         lines = [*(f"--shallow {commit}" for commit in {*commits, *known}), *commits]
         if isinstance(into, Path):
             # Git writes to its own folder of packs first, and cannot move from there to another disk.
             git = self.git.using(
-                GIT_OBJECT_DIRECTORY=into.parent, GIT_ALTERNATE_OBJECT_DIRECTORIES=_listed(self._objects)
+                GIT_OBJECT_DIRECTORY=into.parents[1], GIT_ALTERNATE_OBJECT_DIRECTORIES=_listed(self._objects)
             )
-            lines, options, file = [*lines, *(f"^{commit}^{{tree}}" for commit in known)], [str(into / "pack")], None
+            lines, options, file = [*lines, *(f"^{commit}^{{tree}}" for commit in known)], [str(into)], None
         else:
             git = self.git
             lines, options, file = [*lines, *(f"^{each}" for each in known)], ["--stdout", "--thin", "--shallow"], into
@@ -148,9 +148,10 @@ class Store:
         new = [commit for commit in dict.fromkeys(commits) if commit not in self.commits]
         if not new:
             return None
-        name = self.start_packing(new, self.commits.intersection(near), self.packs).result().decode().strip()
+        prefix = pack_prefix(self.packs)
+        digest = self.start_packing(new, self.commits.intersection(near), prefix).result().decode().strip()
         self.commits.update(new)
-        return self.packs / f"pack-{name}.pack"
+        return Path(f"{prefix}-{digest}.pack")
 
     def keep_trees(self, *trees: str, near: Iterable[str | None] = ()) -> None:
         self.keep([self.wrap(tree) for tree in trees if not self.has(tree)], map(self.wrapper, filter(None, near)))
@@ -181,6 +182,11 @@ class Store:
 
     def id_of(self, kind: str, content: bytes) -> str:
         return hashlib.new(self.algorithm, _framed(kind, content)).hexdigest()
+
+
+def pack_prefix(packs: Path) -> Path:
+    """The same objects packed again would get the same name, which git on Windows cannot write over."""
+    return packs / f"pack-{os.urandom(4).hex()}"
 
 
 def algorithm_of(object_id: str | None) -> str:
