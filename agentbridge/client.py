@@ -14,16 +14,20 @@ import os
 import socket
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from agentbridge import errors, handshake, limits, results
+from agentbridge import errors, handshake, limits
 from agentbridge.errors import BridgeError, NotRunning
 from agentbridge.home import Home
-from agentbridge.results import FINAL_STATUSES as FINAL_STATUSES
 from agentbridge.system.cwd import real_folder
+
+if TYPE_CHECKING:
+    from agentbridge import results
 
 Document = dict[str, Any]
 StrPath = str | os.PathLike[str]
+
+FINAL_STATUSES = ("completed", "cancelled", "failed")
 
 _ERRORS = {kind.__name__: kind for kind in (errors.InvalidInput, errors.NotFound, errors.NotConnected)}
 _GREETING_SECONDS = 10
@@ -114,7 +118,7 @@ class Client:
     ) -> results.Receipt:
         """Return once the message is on disk."""
         receipt = self.call("send", to=to, body=body, reply_to=reply_to, conversation=conversation, wake=wake)
-        return cast(results.Receipt, receipt)
+        return cast("results.Receipt", receipt)
 
     def sent(self, id: str | None = None) -> list[results.SentMessage]:
         return list(self.call("sent", id=id)["messages"])
@@ -185,7 +189,7 @@ class Client:
             project=project,
             queue=queue,
         )
-        return cast(results.Started | results.Copied, started)
+        return cast("results.Started | results.Copied", started)
 
     def fetch_files(
         self,
@@ -197,7 +201,7 @@ class Client:
         queue: bool = True,
     ) -> results.Started:
         options = {"exclude": _listed(exclude), "skip_unsafe": skip_unsafe, "queue": queue}
-        return cast(results.Started, self.call("fetch_files", source=source, paths=_listed(paths), **options))
+        return cast("results.Started", self.call("fetch_files", source=source, paths=_listed(paths), **options))
 
     def send_project(
         self,
@@ -226,11 +230,11 @@ class Client:
         self, source: str, path: str | None = None, *, after: str | None = None, limit: int | None = None
     ) -> results.Page:
         """One page of what a paired PC lets you fetch."""
-        return cast(results.Page, self.call("list_files", source=source, path=path, after=after, limit=limit))
+        return cast("results.Page", self.call("list_files", source=source, path=path, after=after, limit=limit))
 
     def transfer(self, id: str, *, wait: float = 0) -> results.Progress:
         """A transfer's progress, as soon as it has ended or `wait` seconds have passed."""
-        return cast(results.Progress, self.call("transfer", id=id, wait=wait))
+        return cast("results.Progress", self.call("transfer", id=id, wait=wait))
 
     def transfers(self) -> list[results.Progress]:
         return list(self.call("transfers")["transfers"])

@@ -1,9 +1,11 @@
-"""What the client's methods return. Times are milliseconds since the epoch."""
+"""What the client's methods return. Times are milliseconds since the epoch.
+
+Loading this would add a fiftieth to a short command's time, so those import it only for the type checker.
+"""
 
 from typing import Literal, NotRequired, TypedDict
 
 Status = Literal["queued", "preparing", "running", "paused", "completed", "cancelled", "failed"]
-FINAL_STATUSES = ("completed", "cancelled", "failed")
 
 
 class Sender(TypedDict):

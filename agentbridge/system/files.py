@@ -83,6 +83,17 @@ def write_all(descriptor: int, data: bytes | bytearray | memoryview) -> int:
     return written
 
 
+def close_as_of(descriptor: int, path: StrPath, modified_ns: int | None) -> None:
+    """Close a file that has been written, and give it that time of modification if there is one."""
+    try:
+        if modified_ns is not None and sys.platform != "win32":
+            os.utime(descriptor, ns=(modified_ns, modified_ns))
+    finally:
+        os.close(descriptor)
+    if modified_ns is not None and sys.platform == "win32":
+        os.utime(path, ns=(modified_ns, modified_ns))
+
+
 def replace_file(path: Path, content: bytes, mode: int = 0o600, *, even_if_held: bool = False) -> None:
     """Write durably and atomically: after a crash, `path` holds either its old content or the new.
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 # How that refusal is raised. Elsewhere it never happens, and this catches nothing.
 HELD: tuple[type[OSError], ...] = (PermissionError,) if sys.platform == "win32" else ()
 
+_GONE_OR_HELD = contextlib.suppress(FileNotFoundError, *HELD)
 _PATIENCE_SECONDS = 2
 _POLL_SECONDS = 0.02
 
@@ -26,5 +27,5 @@ def patiently[**P, T](change: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
 
 def remove_unless_held(path: str | os.PathLike[str]) -> None:
     """For a file that does no harm if it stays, and may be gone already."""
-    with contextlib.suppress(FileNotFoundError, *HELD):
+    with _GONE_OR_HELD:
         os.unlink(path)

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 import attrs
 
-from agentbridge.results import FINAL_STATUSES, Status
+from agentbridge.client import FINAL_STATUSES
+from agentbridge.results import Status
 from agentbridge.transfer.sources.selection import Selection
 from agentbridge.wire.files import Cover
 from agentbridge.wire.manifest import Manifest

@@ -11,6 +11,8 @@ from agentbridge.wire.framing import Bytes
 
 # Entry index, offset, length, whether the file ends here, and digest.
 _ROW = struct.Struct("!IQI?32s")
+# A large frame is first judged by a sixteenth of it, in bits of this size.
+_SAMPLE_BYTES = 2 * limits.KIB
 _ZEROS = memoryview(bytes(limits.CHUNK_BYTES))
 
 
@@ -39,8 +41,17 @@ def pack(pieces: list[Piece]) -> list[Bytes]:
 def pack_compressed(pieces: list[Piece], level: int) -> list[Bytes] | None:
     """None if that gains too little to be worth the receiver's while."""
     content = b"".join([piece.data for piece in pieces])
+    if len(content) > limits.CHUNK_BYTES:
+        sample = b"".join([content[at : at + _SAMPLE_BYTES] for at in range(0, len(content), 16 * _SAMPLE_BYTES)])
+        if not _shrunk(sample, level):
+            return None
+    compressed = _shrunk(content, level)
+    return [_table(pieces), compressed] if compressed else None
+
+
+def _shrunk(content: bytes, level: int) -> bytes | None:
     compressed = compression.compress(content, level)
-    return [_table(pieces), compressed] if len(compressed) < 0.97 * len(content) else None
+    return compressed if len(compressed) < 0.97 * len(content) else None
 
 
 def unpack(count: int, attachment: memoryview) -> list[Piece]:

@@ -5,8 +5,8 @@ import random
 import threading
 from pathlib import Path
 
+from agentbridge.client import FINAL_STATUSES
 from agentbridge.limits import CHUNK_BYTES, MIB
-from agentbridge.results import FINAL_STATUSES
 from agentbridge.transfer.engine.reader import Reader
 from agentbridge.transfer.engine.staging import Staging
 from tests.support.brokers import BrokerCase

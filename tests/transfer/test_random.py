@@ -3,9 +3,9 @@
 import os
 import random
 
+from agentbridge.client import FINAL_STATUSES
 from agentbridge.errors import BridgeError, NotFound
 from agentbridge.limits import CHUNK_BYTES
-from agentbridge.results import FINAL_STATUSES
 from tests.support.brokers import later
 from tests.transfer.support import ProxiedCase, noise, read_tree, write_tree
 

@@ -137,7 +137,7 @@ class Staging:
 
     def _write_run(self, entry: int, run: Iterable[Piece]) -> list[Written]:
         """Pieces that follow one another in one file."""
-        part, written, length = self._part(entry), [], 0
+        part, written, length, modified = self._part(entry), [], 0, None
         descriptor = files.open_private(part, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         try:
             if entry in self._times and self._times.pop(entry) != os.fstat(descriptor).st_mtime_ns:
@@ -149,10 +149,10 @@ class Staging:
                 files.drop_from_cache(descriptor, max(each.end for each in written) - length, length)
             if not written[-1].seal:
                 self._times[entry] = os.fstat(descriptor).st_mtime_ns
+            elif entry < len(self.manifest.times):
+                modified = self.manifest.times[entry] * 1000
         finally:
-            os.close(descriptor)
-        if written[-1].seal and entry < len(self.manifest.times):
-            os.utime(part, ns=(self.manifest.times[entry] * 1000,) * 2)
+            files.close_as_of(descriptor, part, modified)
         return written
 
     def _publish(self, folders: Folders, entry: int, seal: bytes, touched: set[str]) -> None:
