@@ -1,12 +1,14 @@
 """Running commands, timing them, and waiting for servers."""
 
 import contextlib
+import ctypes
 import itertools
 import os
 import select
 import shlex
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any, Self
@@ -16,6 +18,8 @@ PATIENCE_SECONDS = 60
 TRANSFER_SECONDS = 600
 
 _POLL_SECONDS = 0.05
+# Portable builds of Python lack `os.pidfd_open`. Its number is the same on every processor.
+_PIDFD_OPEN = 434
 # The namespace is ours alone, and these are below the ports that the kernel hands out.
 _ports = itertools.count(20_000)
 
@@ -29,10 +33,11 @@ class Process:
 
     def __init__(self, *command: object, **options: Any) -> None:
         self._command = [str(word) for word in command]
-        self._output = os.memfd_create("output")
+        self._output, path = tempfile.mkstemp(dir="/dev/shm")
+        os.unlink(path)
         streams = {"stdin": subprocess.DEVNULL, "stdout": self._output, "stderr": self._output}
         self.child = subprocess.Popen(self._command, **streams | options)
-        self._exit = os.pidfd_open(self.child.pid)
+        self._exit = ctypes.CDLL(None).syscall(_PIDFD_OPEN, self.child.pid, 0)
 
     def __enter__(self) -> Self:
         return self

@@ -6,6 +6,7 @@ Twisted's own TLS wrapper moves 16 KiB a call and copies it several times, which
 import contextlib
 import re
 import socket
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -26,6 +27,8 @@ _BULK_READ_BYTES = 512 * limits.KIB
 _GATHERED_BYTES = 64 * limits.KIB
 # Mail waits behind whatever the kernel has taken and not sent, so it is given little.
 _KERNEL_BACKLOG_BYTES = 512 * limits.KIB
+# By number, since portable builds of Python lack the name.
+_TCP_NOTSENT_LOWAT = {"linux": 25, "darwin": 0x201}
 # This follows the alert that ends a handshake, where TLS reads no further. Nothing protects it, so it only ever
 # chooses the wording of an error.
 _EXPLANATION = re.compile(rb"agentbridge-rejected:([a-z]{1,16})\n\Z")
@@ -139,7 +142,7 @@ class SecureProtocol(Protocol):
         with contextlib.suppress(OSError):
             self.transport.setTcpNoDelay(True)
             self.transport.setTcpKeepAlive(True)
-            if option := getattr(socket, "TCP_NOTSENT_LOWAT", None):
+            if option := _TCP_NOTSENT_LOWAT.get(sys.platform):
                 self.transport.getHandle().setsockopt(socket.IPPROTO_TCP, option, _KERNEL_BACKLOG_BYTES)
         self._shake_hands()
 
