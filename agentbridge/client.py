@@ -7,6 +7,8 @@
 Results are plain dicts and lists, whose keys `agentbridge.results` gives. A refusal raises `BridgeError`.
 """
 
+__lazy_modules__ = ["agentbridge.results"]
+
 import contextlib
 import itertools
 import json
@@ -14,15 +16,13 @@ import os
 import socket
 import threading
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
+import agentbridge.results as results
 from agentbridge import errors, handshake, limits
 from agentbridge.errors import BridgeError, NotRunning
 from agentbridge.home import Home
 from agentbridge.system.cwd import real_folder
-
-if TYPE_CHECKING:
-    from agentbridge import results
 
 Document = dict[str, Any]
 StrPath = str | os.PathLike[str]
@@ -106,9 +106,8 @@ class Client:
     ) -> results.Peer:
         """Be online as a peer until `close`, and return that peer. The default name comes from `agent` and `cwd`."""
         self._folder = real_folder(cwd)
-        return cast(
-            results.Peer, self.call("join", name=name, agent=agent, cwd=self._folder, pid=os.getpid(), **details)
-        )
+        peer = self.call("join", name=name, agent=agent, cwd=self._folder, pid=os.getpid(), **details)
+        return cast("results.Peer", peer)
 
     def peers(self) -> list[results.Peer]:
         return list(self.call("peers")["peers"])

@@ -1,6 +1,6 @@
 """What the client's methods return. Times are milliseconds since the epoch.
 
-Loading this would add a fiftieth to a short command's time, so those import it only for the type checker.
+Loading this would add a fiftieth to a short command's time, so those import it lazily.
 """
 
 from typing import Literal, NotRequired, TypedDict

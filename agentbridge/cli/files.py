@@ -1,9 +1,10 @@
 """Sending and fetching files, and the history of both."""
 
+__lazy_modules__ = ["agentbridge.results"]
+
 import os
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import click
 
@@ -13,10 +14,8 @@ from agentbridge.cli.completion import cancellable_ids, peer_names
 from agentbridge.cli.progress import contents, message_option, no_wait_option, outcome, refusing_when_away, see_through
 from agentbridge.client import Document
 from agentbridge.errors import BridgeError
+from agentbridge.results import Entry
 from agentbridge.text import one_line
-
-if TYPE_CHECKING:
-    from agentbridge.results import Entry
 
 _LINES_IN_HISTORY = 3
 

@@ -1,15 +1,14 @@
 """Messages as a person reads them."""
 
-from typing import TYPE_CHECKING
+__lazy_modules__ = ["agentbridge.results"]
+
 
 from agentbridge.cli import formats
 from agentbridge.cli.progress import contents
 from agentbridge.client import Client
 from agentbridge.errors import NotFound
+from agentbridge.results import Message
 from agentbridge.text import one_line, printable
-
-if TYPE_CHECKING:
-    from agentbridge.results import Message
 
 
 def letter(client: Client, message: Message, route: str) -> str:

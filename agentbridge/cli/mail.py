@@ -1,8 +1,9 @@
 """Who is online, and mail from and to `console`."""
 
+__lazy_modules__ = ["agentbridge.results"]
+
 import re
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
@@ -13,10 +14,8 @@ from agentbridge.cli.completion import peer_names
 from agentbridge.cli.letters import letter
 from agentbridge.client import Client, Document
 from agentbridge.errors import BridgeError
+from agentbridge.results import Message
 from agentbridge.text import one_line
-
-if TYPE_CHECKING:
-    from agentbridge.results import Message
 
 _MOST_BODY_BYTES = 4 * limits.BODY_CHARACTERS
 

@@ -1,10 +1,11 @@
 """Waiting for a transfer to end, and showing how it goes and how it went."""
 
+__lazy_modules__ = ["agentbridge.results"]
+
 import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import click
 
@@ -12,10 +13,8 @@ from agentbridge.cli import formats
 from agentbridge.cli.common import Failure, Invocation
 from agentbridge.client import FINAL_STATUSES, Client, Document
 from agentbridge.errors import BridgeError, NotConnected, NotRunning
+from agentbridge.results import Copied, Started
 from agentbridge.text import one_line
-
-if TYPE_CHECKING:
-    from agentbridge.results import Copied, Started
 
 # A transfer that ends this soon draws nothing, and so never pays for importing rich.
 _QUIET_SECONDS = 0.5
