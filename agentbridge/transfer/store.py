@@ -17,6 +17,26 @@ from agentbridge.wire.schema import UUID, Document
 _SETTLED_LIST = object()
 
 
+class _Ids:
+    """In any letter case. One string takes a quarter of a set's memory, and is searched once for each transfer."""
+
+    def __init__(self) -> None:
+        self._text = bytearray()
+        # Only a Node broker chooses capitals.
+        self._spellings: dict[str, str] = {}
+
+    def add(self, *ids: str) -> None:
+        self._text += " ".join(["", *ids]).lower().encode()
+        self._spellings |= {id.lower(): id for id in ids if not id.islower()}
+
+    def spelling_of(self, id: str) -> str | None:
+        key = id.lower()
+        return self._spellings.get(key, key) if UUID.pattern.fullmatch(key) and key.encode() in self._text else None
+
+    def all(self) -> list[str]:
+        return [self._spellings.get(key, key) for key in self._text.decode().split()]
+
+
 class Store:
     def __init__(self, home: Home, runtime: Runtime) -> None:
         self.files = StateFiles(home)
@@ -28,8 +48,7 @@ class Store:
         self.foreign: set[str] = set()
         # The newest of the settled, oldest first.
         self.recent: dict[str, Transfer] = {}
-        # Each with its id as it is spelled.
-        self._settled: dict[str, str] = {}
+        self._settled = _Ids()
         self._home = home
         self._runtime = runtime
         self._turns = Turns()
@@ -54,24 +73,23 @@ class Store:
         spawn(self._list_as_settled(transfer.id))
 
     def is_settled(self, id: str) -> bool:
-        return id.lower() in self._settled
+        return self._settled.spelling_of(id) is not None
 
     async def settled(self, id: str) -> Transfer | None:
-        key = id.lower()
-        if key in self.recent or key not in self._settled:
-            return self.recent.get(key)
-        return await self._runtime.in_thread(self._read_settled, self._settled[key])
+        if id.lower() in self.recent or not (spelled := self._settled.spelling_of(id)):
+            return self.recent.get(id.lower())
+        return await self._runtime.in_thread(self._read_settled, spelled)
 
     async def clean(self, before: float, inbox: bool, apply: bool) -> Document:
         async with self._turns.take(_SETTLED_LIST):
             try:
                 return await self._runtime.in_thread(cleaning.clean, self._home, before, inbox, apply)
             finally:
-                earlier = list(self._settled.items())
-                left = await self._runtime.in_thread(self.files.stems)
-                for key in [key for key, id in earlier if id not in left]:
-                    del self._settled[key]
-                    self.recent.pop(key, None)
+                earlier = set(self._settled.all())
+                gone = earlier - await self._runtime.in_thread(self.files.stems)
+                kept, self._settled = [id for id in self._settled.all() if id not in gone], _Ids()
+                self._settled.add(*kept)
+                self.recent = {key: transfer for key, transfer in self.recent.items() if transfer.id not in gone}
 
     async def _save(self, transfer: Transfer) -> None:
         async with self._turns.take(transfer.id):
@@ -84,32 +102,32 @@ class Store:
             await self._runtime.in_thread(self.files.add_settled, [id])
 
     def _remember(self, transfer: Transfer) -> None:
-        self._note_settled(transfer.id)
+        self._settled.add(transfer.id)
         self.recent[transfer.id.lower()] = transfer
         if len(self.recent) > limits.HISTORY_SHOWN:
             del self.recent[next(iter(self.recent))]
 
-    def _note_settled(self, id: str) -> None:
-        # One string serves as both, unless a Node broker chose capitals.
-        self._settled[id if id.islower() else id.lower()] = id
-
     # These block.
 
     def _load(self) -> list[Transfer]:
+        newest, unlisted = self._load_ids()
+        found = sorted(filter(None, map(self._read, unlisted)), key=lambda transfer: transfer.updated_at)
+        done = [transfer for transfer in found if transfer.ended and not transfer.owed]
+        if done:
+            self.files.add_settled([transfer.id for transfer in done])
+        for transfer in filter(None, [*map(self._read_settled, newest), *done]):
+            self._remember(transfer)
+        return sorted((each for each in found if not self.is_settled(each.id)), key=lambda each: each.created_at)
+
+    def _load_ids(self) -> tuple[list[str], list[str]]:
+        """Gives the newest of the settled, and all others. The long lists are freed before anything is read."""
         stems, listed = self.files.stems(), self.files.settled()
         settled = [id for id in listed if id in stems]
         if len(settled) < len(listed):
             self.files.keep_settled(settled)
-        for id in settled[: -limits.HISTORY_SHOWN]:
-            self._note_settled(id)
-        others = [self._read(id) for id in stems.difference(settled) if UUID.pattern.fullmatch(id)]
-        found = sorted(filter(None, others), key=lambda transfer: transfer.updated_at)
-        done = [transfer for transfer in found if transfer.ended and not transfer.owed]
-        if done:
-            self.files.add_settled([transfer.id for transfer in done])
-        for transfer in filter(None, [*map(self._read_settled, settled[-limits.HISTORY_SHOWN :]), *done]):
-            self._remember(transfer)
-        return sorted((each for each in found if not self.is_settled(each.id)), key=lambda each: each.created_at)
+        self._settled.add(*settled[: -limits.HISTORY_SHOWN])
+        stems.difference_update(settled)
+        return settled[-limits.HISTORY_SHOWN :], list(filter(UUID.pattern.fullmatch, stems))
 
     def _read_settled(self, id: str) -> Transfer | None:
         transfer = self._read(id)
