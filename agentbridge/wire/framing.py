@@ -4,7 +4,6 @@ A record is a line of JSON. Between two brokers that speak the bulk dialect it m
 byte, the lengths of a JSON record and of its attachment, and then both. No line starts with a zero byte.
 """
 
-import gc
 import json
 import struct
 from collections.abc import Sequence
@@ -46,8 +45,6 @@ def encode_line(record: Document) -> bytes:
 
 
 def parse(text: Bytes) -> Document:
-    # JSON makes no cycles, and a record of half a million empty lists would set off collection after collection.
-    gc.disable()
     try:
         try:
             record = orjson.loads(text)
@@ -56,8 +53,6 @@ def parse(text: Bytes) -> Document:
             record = json.loads(str(text, "utf-8"), parse_constant=_refuse_constant)
     except ValueError, RecursionError:
         raise ProtocolError("a record is not JSON") from None
-    finally:
-        gc.enable()
     if type(record) is not dict:
         raise ProtocolError("a record is not an object")
     return record
