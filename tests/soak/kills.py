@@ -19,7 +19,7 @@ def run(size=2 * GIB, kills=10, seed=1, bulk=True):
         with source.open("wb") as file:
             for _ in range(size // MIB):
                 file.write(chance.randbytes(MIB))
-        id = laptop.call("send_files", to="desk/console", paths=[str(source)], cwd="/")["id"]
+        id = laptop.call("send_files", to="desk/console", paths=[str(source)], cwd=str(source.parent))["id"]
         target = desk.home / "inbox" / id / source.name
         victims, midway = [], 0
         # Spread over the first part, since the transfer runs on while we look.

@@ -14,6 +14,7 @@ from agentbridge.broker import Broker
 from agentbridge.errors import BridgeError
 from agentbridge.home import Home
 from agentbridge.runtime import Runtime
+from agentbridge.system.sharing import patiently
 from tests.support.processes import PATIENCE_SECONDS, scratch_folder
 from tests.support.proxy import Proxy
 
@@ -84,7 +85,7 @@ class Pc:
 
     def keys(self):
         """keys.json as it is on disk."""
-        return json.loads(self.home.keys.read_bytes())
+        return json.loads(patiently(self.home.keys.read_bytes))
 
     async def mail(self, session=None, **filters):
         """Unread mail that is not quiet, which stays unread."""

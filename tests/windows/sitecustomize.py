@@ -1,5 +1,6 @@
 """Stand-ins for what Wine only pretends to do. `.ci/with-wine` has each Windows Python load this as it starts."""
 
+import _winapi
 import contextlib
 import os
 import sys
@@ -13,6 +14,8 @@ def _symlink(*_, **__):
 
 
 os.symlink = _symlink
+# Calling it aborts Wine 8, and shutil does without it.
+del _winapi.CopyFile2
 
 # The released code, which tests/upgrade runs, has no such module.
 with contextlib.suppress(ImportError):
