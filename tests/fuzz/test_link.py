@@ -134,7 +134,7 @@ class LinkFuzz(BrokerCase):
         ):
             for record, attachment in conversation(self.node):
                 self.assertTrue(await self.exchange([(dump(record), attachment)]), record)
-                self.assertNotIn('"error"', json.dumps(self.wire.records))
+                self.assertNotIn('"error"', json.dumps(self.wire.records, default=len))
 
     async def test_hello(self):
         campaign = Campaign(self, 15)
