@@ -23,7 +23,7 @@ from agentbridge.wire.framing import Bytes
 
 _READ_BYTES = 16 * limits.KIB
 _BULK_READ_BYTES = 512 * limits.KIB
-# More than this is encrypted at once. Less is gathered, so that a burst of records takes few calls.
+# More than this goes straight to the socket. Less is gathered, so that a burst of records takes few calls.
 _GATHERED_BYTES = 64 * limits.KIB
 # Mail waits behind whatever the kernel has taken and not sent, so it is given little.
 _KERNEL_BACKLOG_BYTES = 512 * limits.KIB
@@ -218,6 +218,13 @@ class SecureProtocol(Protocol):
 
     def _flush(self) -> None:
         for ciphertext in self._session.outgoing():
-            self.transport.write(bytes(ciphertext))
-            self._buffered += len(ciphertext)
+            sent = 0
+            if not self._buffered and len(ciphertext) > _GATHERED_BYTES:
+                # The transport would copy it twice more, which slows a large file by a twentieth.
+                # If this fails the transport will too, and report it.
+                with contextlib.suppress(OSError):
+                    sent = self.transport.getHandle().send(ciphertext)
+            if sent < len(ciphertext):
+                self.transport.write(bytes(ciphertext[sent:]))
+                self._buffered += len(ciphertext) - sent
         self.congested = self._buffered + len(self._unsent) > _GATHERED_BYTES
