@@ -1,7 +1,6 @@
 """Mail between two real brokers, through the commands."""
 
 import os
-import shutil
 import subprocess
 
 from agentbridge import limits
@@ -9,7 +8,7 @@ from agentbridge.cli.letters import letter
 from agentbridge.errors import BridgeError
 from tests.cli.shared import NEEDS_POSIX, CommandCase, PairedCase
 from tests.support.means import ON_WINDOWS, windows_lacks
-from tests.support.processes import PATIENCE_SECONDS, BrokerProcess, eventually, paired_processes
+from tests.support.processes import PATIENCE_SECONDS, BrokerProcess, delete_in_use, eventually, paired_processes
 
 
 class MailTests(PairedCase):
@@ -129,6 +128,6 @@ class OversightTests(CommandCase):
         windows_lacks("a way to delete open files")
         desk = BrokerProcess(self, "desk").start()
         console = desk.client()
-        shutil.rmtree(desk.home)
+        delete_in_use(desk.home)
         self.assertRaises(BridgeError, console.send, "console", "lost")
         self.assertEqual((desk.process.wait(PATIENCE_SECONDS), desk.home.exists()), (1, False))

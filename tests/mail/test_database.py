@@ -10,6 +10,7 @@ from agentbridge import limits
 from tests.mail.disks import locked, sql
 from tests.support.brokers import BrokerCase, later
 from tests.support.means import windows_lacks
+from tests.support.processes import delete_in_use
 from tests.support.stranger import Stranger, new_id
 
 
@@ -107,11 +108,6 @@ class ReplacedTests(BrokerCase):
         self.wire = await self.node.dial(self.desk)
         await self.desk.say("console", "in the log")
 
-    def delete_home(self):
-        """The broker may be saving its keys just now."""
-        while self.home.path.exists():
-            shutil.rmtree(self.home.path, ignore_errors=True)
-
     async def assert_noticed(self):
         self.assertIn("error", await self.wire.ask({"type": "send", "message": self.node.message()}))
         await self.refused(self.desk.say("console", "lost"), "deleted or replaced")
@@ -124,7 +120,7 @@ class ReplacedTests(BrokerCase):
         self.assertEqual(await sql(self.desk, "PRAGMA integrity_check"), [("ok",)])
 
     async def test_deleted(self):
-        self.delete_home()
+        delete_in_use(self.home.path)
         await self.assert_noticed()
 
     async def test_an_idle_broker_notices_too(self):
@@ -132,7 +128,7 @@ class ReplacedTests(BrokerCase):
         await self.until(lambda: self.desk.home_is_lost, step=limits.TICK_SECONDS)
 
     async def test_restored_whole(self):
-        self.delete_home()
+        delete_in_use(self.home.path)
         shutil.copytree(self.backup, self.home.path)
         await self.assert_restored()
 

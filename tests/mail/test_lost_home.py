@@ -1,9 +1,8 @@
 """A home that is deleted under a running transfer stays deleted."""
 
-import shutil
-
 from agentbridge import limits
 from tests.support.means import windows_lacks
+from tests.support.processes import delete_in_use
 from tests.transfer.support import Gate, TransferCase
 
 
@@ -12,7 +11,7 @@ class LostHomeTests(TransferCase):
         windows_lacks("a way to delete open files")
         gate = Gate(self)
         await self.halfway(await self.send())
-        shutil.rmtree(pc.home.path)
+        delete_in_use(pc.home.path)
         await self.until(lambda: pc.home_is_lost, step=limits.TICK_SECONDS)
         gate.open()
         await pc.stop()

@@ -35,6 +35,12 @@ def eventually(probe, seconds=PATIENCE_SECONDS):
     return value
 
 
+def delete_in_use(folder):
+    """Its broker may be saving something there just now."""
+    while folder.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class BrokerProcess:
     """`case` is anything with `addCleanup`. `prefix` goes before each command, as in `ip netns exec NAME`."""
 
