@@ -54,7 +54,7 @@ class Git:
             "GIT_OPTIONAL_LOCKS": "0",
             # A partial clone would fetch what it lacks, through whichever program its settings name. With
             # GIT_NO_LAZY_FETCH instead, git passes over a .gitignore that it lacks without a word.
-            "GIT_ALLOW_PROTOCOL": "",
+            "GIT_ALLOW_PROTOCOL": "none",
         }
 
     @classmethod
