@@ -37,8 +37,12 @@ def eventually(probe, seconds=PATIENCE_SECONDS):
 
 def delete_in_use(folder):
     """Its broker may be saving something there just now."""
-    while folder.exists():
+
+    def is_gone():
         shutil.rmtree(folder, ignore_errors=True)
+        return not folder.exists()
+
+    eventually(is_gone)
 
 
 class BrokerProcess:
