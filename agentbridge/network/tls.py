@@ -220,7 +220,7 @@ class SecureProtocol(Protocol):
         for ciphertext in self._session.outgoing():
             sent = 0
             if not self._buffered and len(ciphertext) > _GATHERED_BYTES:
-                # The transport would copy it twice more, which slows a large file by a twentieth.
+                # The transport would copy it twice more, which slows a large file by a few percent.
                 # If this fails the transport will too, and report it.
                 with contextlib.suppress(OSError):
                     sent = self.transport.getHandle().send(ciphertext)
